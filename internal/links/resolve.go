@@ -1,0 +1,128 @@
+package links
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A long base makes a long URL of every short href, so the URLs of a page share an allowance.
+const (
+	urlBytesPerPage = 32 << 20
+	urlBytesPerByte = 4
+	// Past this length, a base is charged to every href, since even a failure may have read it.
+	freeBaseBytes = 8 << 10
+)
+
+// value returns an attribute of the current tag in UTF-8 with its entities decoded.
+// The result is valid until the next call.
+func (p *Page) value(a attribute) []byte {
+	if !p.tag.has(a) {
+		return nil
+	}
+	value, _ := p.decodeValue(a, true)
+	return value
+}
+
+func (p *Page) decodeValue(a attribute, bareEntities bool) (value []byte, sawBare bool) {
+	value = p.tag.values[a].of(p.doc)
+	if !isPlain(value) {
+		value = p.toUTF8(value)
+	}
+	return p.entities.decode(value, bareEntities)
+}
+
+// lowerValue returns an attribute in lower case, sharing one string among repeats.
+func (p *Page) lowerValue(a attribute) string {
+	if value := bytes.TrimSpace(p.value(a)); !is(value, p.lastPolicy) {
+		p.lastPolicy = strings.ToLower(string(value))
+	}
+	return p.lastPolicy
+}
+
+// addAttribute adds the link that an attribute of the current tag holds, if any.
+func (p *Page) addAttribute(link Link, a attribute) {
+	if !p.tag.has(a) {
+		return
+	}
+	href, sawBare := p.decodeValue(a, true)
+	if !p.add(link, href) || !sawBare {
+		return
+	}
+	// Browsers read "&reg_id" as "®_id". Crawlers on libxml2 take it as its author meant.
+	href, _ = p.decodeValue(a, false)
+	literal, err := p.resolver.Resolve(href)
+	if err != nil {
+		return
+	}
+	added := &p.Links[len(p.Links)-1]
+	for _, key := range p.resolver.Aliases([]string{literal.Key()}, href, literal) {
+		if p.spend(len(key)) && key != added.URL.Key() && !slices.Contains(added.Aliases, key) {
+			added.Aliases = append(added.Aliases, key)
+		}
+	}
+}
+
+// add resolves href and appends it as a link of the current tag, if it leads to another resource.
+func (p *Page) add(link Link, href []byte) bool {
+	start := skipSpace(href, 0)
+	if start == len(href) && link.Kind != Anchor {
+		return false
+	}
+	// Under a base, an anchor to "#x" leaves the page.
+	if start < len(href) && href[start] == '#' && (!p.hasBase || link.Kind != Anchor) {
+		return false
+	}
+	if !p.spend(max(0, len(p.base.String())-freeBaseBytes)) {
+		return false
+	}
+	p.prepareResolver(href)
+	var err error
+	if link.URL, err = p.resolver.Resolve(href); err != nil || !p.spend(len(link.URL.String())) {
+		return false
+	}
+	if bytes.IndexByte(href, '#') >= 0 && link.URL.Key() == p.url.Key() {
+		return false
+	}
+	if p.maxLinks > 0 && len(p.Links) == p.maxLinks {
+		p.stop = ErrTooManyLinks
+		return false
+	}
+	link.Aliases = p.resolver.Aliases(nil, href, link.URL)
+	for _, key := range link.Aliases {
+		p.spend(len(key))
+	}
+	link.attrs = span{p.tag.name.end, p.tag.end}
+	p.Links = append(p.Links, link)
+	return true
+}
+
+// spend takes n bytes from the allowance for URLs, and stops the scan if they are not there.
+func (p *Page) spend(n int) bool {
+	if p.urlBytes -= n; p.urlBytes < 0 {
+		p.overspent()
+	}
+	return p.stop == nil
+}
+
+func (p *Page) overspent() {
+	p.stop = fmt.Errorf("%w: their URLs outgrow the page by more than %d MiB", ErrTooManyLinks, urlBytesPerPage>>20)
+}
+
+// prepareResolver tells the resolver the page's encoding once an href needs it.
+func (p *Page) prepareResolver(href []byte) {
+	if !p.resolverHasEncoding && !isPlain(href) {
+		p.resolver.Reset(p.base, p.queryEncoding())
+		p.resolverHasEncoding = true
+	}
+}
+
+// setBase starts over under the page's first base. One that is no HTTP URL changes nothing.
+func (p *Page) setBase(href []byte) {
+	p.prepareResolver(href)
+	if base, err := p.resolver.Resolve(href); err == nil {
+		p.base = base
+	}
+	p.hasBase, p.stop = true, errRestart
+}

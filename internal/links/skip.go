@@ -1,0 +1,79 @@
+package links
+
+import "bytes"
+
+// candidates has a bit for each three-byte beginning of a comment or of a known element. A '<' is
+// worth reading if its next three bytes share a bit.
+var candidates = func() (table [3][256]uint32) {
+	prefixes := []string{
+		"!--", "are", "aud", "bas", "emb", "fra", "ifr", "ima", "img", "inp", "lin", "mat", "met",
+		"noe", "nof", "obj", "pla", "scr", "sou", "sty", "svg", "tex", "tit", "tra", "vid", "xmp",
+	}
+	for bit, prefix := range prefixes {
+		for i, c := range []byte(prefix) {
+			table[i][c] |= 1 << bit
+			if isLetter(c) {
+				table[i][c&^0x20] |= 1 << bit
+			}
+		}
+	}
+	anchor := uint32(1) << len(prefixes)
+	table[0]['a'] |= anchor
+	table[0]['A'] |= anchor
+	for c := range 256 {
+		if classes[c]&endsTagName != 0 {
+			table[1][c] |= anchor
+		}
+		table[2][c] |= anchor
+	}
+	return table
+}()
+
+// skipToCandidate finds the next '<' that may open a comment or a known element, starting in text
+// at from. Most tags are neither, and leaving them unread is most of the scanner's speed.
+//
+// The '<' could lie inside one of the tags passed over. It certainly does not if a '>' follows the
+// previous '<' and no quoted value can be open there. Otherwise the caller must read each tag.
+func skipToCandidate(doc []byte, from int) (pos int, certain bool) {
+	previous := -1
+	for pos = from; ; pos++ {
+		if pos+3 >= len(doc) {
+			return len(doc), true
+		}
+		if doc[pos] != '<' {
+			i := bytes.IndexByte(doc[pos:len(doc)-3], '<')
+			if i < 0 {
+				return len(doc), true
+			}
+			pos += i
+		}
+		next := doc[pos+1 : pos+4]
+		if candidates[0][next[0]]&candidates[1][next[1]]&candidates[2][next[2]] != 0 {
+			break
+		}
+		previous = pos
+	}
+	if previous < 0 {
+		return pos, true
+	}
+	closed := pos - 1
+	if doc[closed] != '>' {
+		if closed = indexFrom(doc[:pos], previous, '>'); closed == pos {
+			return pos, false
+		}
+	}
+	skipped := doc[from:closed]
+	return pos, !mayEndInValue(skipped, '"') && !mayEndInValue(skipped, '\'')
+}
+
+// mayEndInValue reports whether the last quote in markup follows an '=', as an opening one does.
+func mayEndInValue(markup []byte, quote byte) bool {
+	if bytes.IndexByte(markup, quote) < 0 {
+		return false
+	}
+	i := lastIndex(markup, quote) - 1
+	for i >= 0 && isSpace(markup[i]) {
+		i--
+	}
+	return i >= 0 && markup[i] == '='
+}
