@@ -3,7 +3,6 @@ package state
 import (
 	"encoding/binary"
 	"errors"
-	"strings"
 )
 
 const (
@@ -88,11 +87,11 @@ func appendText(dst []byte, text string) []byte {
 
 // sharedPrefix returns how many leading bytes a and b have in common.
 func sharedPrefix(a, b string) int {
-	if strings.HasPrefix(a, b) {
-		return len(b)
+	n, most := 0, min(len(a), len(b))
+	for n+8 <= most && a[n:n+8] == b[n:n+8] {
+		n += 8
 	}
-	n := 0
-	for n < len(a) && n < len(b) && a[n] == b[n] {
+	for n < most && a[n] == b[n] {
 		n++
 	}
 	return n
@@ -123,6 +122,9 @@ func (d *decoder) fixed(width uint64) (n uint64) {
 }
 
 func (d *decoder) uvarint() uint64 {
+	if d.rest != "" && d.rest[0] < 0x80 {
+		return uint64(d.take(1)[0])
+	}
 	n, width := binary.Uvarint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
 	if width <= 0 {
 		d.rest, d.err = "", errCorrupt
