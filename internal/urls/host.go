@@ -73,21 +73,30 @@ func appendOrigin(buf []byte, secure bool, authority string) ([]byte, layout, er
 
 const noPort = -1
 
-// cutPlainAuthority accepts a host that the Standard leaves as it is: a lower-case ASCII name that
-// holds no punycode and cannot be an IPv4 address.
+// cutPlainAuthority accepts a host that the Standard only puts in lower case: an ASCII name that
+// cannot be an IPv4 address. That includes bad punycode such as "xn--", which the library refuses.
 func cutPlainAuthority(authority string) (host string, port int, ok bool) {
 	host, port = authority, noPort
-	if i := strings.IndexByte(authority, ':'); i >= 0 {
-		number, err := strconv.ParseUint(authority[i+1:], 10, 16)
+	colon := strings.IndexByte(authority, ':')
+	if colon >= 0 {
+		host = authority[:colon]
+	}
+	name := strings.TrimSuffix(host, ".")
+	lastLabel, seen := name[strings.LastIndexByte(name, '.')+1:], classify(name)
+	if lastLabel == "" || !isLetter(lastLabel[0]) || seen&reserved != 0 {
+		return "", 0, false
+	}
+	if colon >= 0 {
+		number, err := strconv.ParseUint(authority[colon+1:], 10, 16)
 		if err != nil {
 			return "", 0, false
 		}
-		host, port = authority[:i], int(number)
+		port = int(number)
 	}
-	lastLabel := host[strings.LastIndexByte(host, '.')+1:]
-	ok = lastLabel != "" && isLetter(lastLabel[0]) && classify(host)&(reserved|capital) == 0 &&
-		!strings.Contains(host, "xn--")
-	return host, port, ok
+	if seen&capital != 0 {
+		host = strings.ToLower(host)
+	}
+	return host, port, true
 }
 
 // parsedAuthority is the library's reading of an authority.
@@ -96,7 +105,7 @@ type parsedAuthority struct {
 	port         int
 }
 
-// recent spares the requests and links of a site with an IP address or an international name the
+// recent spares the requests and links of a site with an IP address or a Unicode name the
 // library's microseconds and allocations. An entry is simply replaced by the next with its hash.
 var recent [1024]atomic.Pointer[parsedAuthority]
 
