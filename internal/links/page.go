@@ -67,8 +67,6 @@ type Page struct {
 	resolver   urls.Resolver
 	entities   entityDecoder
 	lastPolicy string
-
-	resolverHasEncoding bool
 }
 
 // errRestart ends a pass that met a base or a charset, which apply to earlier links too.
@@ -87,8 +85,6 @@ func (p *Page) Scan(pageURL urls.URL, contentType string, body []byte, maxLinks 
 	for {
 		p.clearResults()
 		p.urlBytes = urlBytesPerPage + urlBytesPerByte*len(body)
-		p.resolver.Reset(p.base, nil)
-		p.resolverHasEncoding = false
 		p.walk(p.element)
 		if !errors.Is(p.stop, errRestart) {
 			return p.stop
@@ -110,12 +106,12 @@ const (
 // Release empties the Page and drops the body and any very large buffer. Call it before pooling.
 func (p *Page) Release() {
 	p.clearResults()
-	kept := Page{open: p.open}
-	if cap(p.Links) <= maxPooledLinks {
-		kept.Links = p.Links
+	p.source, p.url, p.base, p.lastPolicy = source{}, urls.URL{}, urls.URL{}, ""
+	p.resolver.Reset(urls.URL{}, nil)
+	if cap(p.Links) > maxPooledLinks {
+		p.Links = nil
 	}
-	if cap(p.entities.buf) <= maxPooledBytes {
-		kept.entities = p.entities
+	if cap(p.entities.buf) > maxPooledBytes {
+		p.entities.buf = nil
 	}
-	*p = kept
 }

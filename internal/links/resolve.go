@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding"
+
+	"github.com/spidergate/spidergate/internal/urls"
 )
 
 // A long base makes a long URL of every short href, so the URLs of a page share an allowance.
@@ -52,7 +56,7 @@ func (p *Page) addAttribute(link Link, a attribute) {
 	}
 	// Browsers read "&reg_id" as "®_id". Crawlers on libxml2 take it as its author meant.
 	href, _ = p.decodeValue(a, false)
-	literal, err := p.resolver.Resolve(href)
+	literal, err := p.resolve(href)
 	if err != nil {
 		return
 	}
@@ -77,9 +81,8 @@ func (p *Page) add(link Link, href []byte) bool {
 	if !p.spend(max(0, len(p.base.String())-freeBaseBytes)) {
 		return false
 	}
-	p.prepareResolver(href)
 	var err error
-	if link.URL, err = p.resolver.Resolve(href); err != nil || !p.spend(len(link.URL.String())) {
+	if link.URL, err = p.resolve(href); err != nil || !p.spend(len(link.URL.String())) {
 		return false
 	}
 	if bytes.IndexByte(href, '#') >= 0 && link.URL.Key() == p.url.Key() {
@@ -110,18 +113,20 @@ func (p *Page) overspent() {
 	p.stop = fmt.Errorf("%w: their URLs outgrow the page by more than %d MiB", ErrTooManyLinks, urlBytesPerPage>>20)
 }
 
-// prepareResolver tells the resolver the page's encoding once an href needs it.
-func (p *Page) prepareResolver(href []byte) {
-	if !p.resolverHasEncoding && !isPlain(href) {
-		p.resolver.Reset(p.base, p.queryEncoding())
-		p.resolverHasEncoding = true
+// resolve resolves href against the base. Only an href beyond ASCII needs the page's encoding.
+// Resetting each time also lifts the resolver's own budget, which would lose links in silence.
+func (p *Page) resolve(href []byte) (urls.URL, error) {
+	var enc encoding.Encoding
+	if !isPlain(href) {
+		enc = p.queryEncoding()
 	}
+	p.resolver.Reset(p.base, enc)
+	return p.resolver.Resolve(href)
 }
 
 // setBase starts over under the page's first base. One that is no HTTP URL changes nothing.
 func (p *Page) setBase(href []byte) {
-	p.prepareResolver(href)
-	if base, err := p.resolver.Resolve(href); err == nil {
+	if base, err := p.resolve(href); err == nil {
 		p.base = base
 	}
 	p.hasBase, p.stop = true, errRestart

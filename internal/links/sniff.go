@@ -9,8 +9,8 @@ import (
 
 // LooksLikeHTML reports whether a body without a telling Content-Type is HTML, given its first
 // few kilobytes. After any BOM, comments and XML prolog, the first tag must be one of HTML's.
-// Text may come before it, such as a server's warning, if a doctype or an html tag follows and
-// the text does not read as code or data.
+// Outside XML, junk such as a server's warning may come first, if a doctype or an html tag follows
+// and the junk does not read as code or data.
 func LooksLikeHTML(prefix []byte) bool {
 	if bytes.HasPrefix(prefix, []byte("\xff\xfe")) || bytes.HasPrefix(prefix, []byte("\xfe\xff")) {
 		prefix = decodeAll(unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM), prefix)
@@ -20,12 +20,18 @@ func LooksLikeHTML(prefix []byte) bool {
 	for opensComment(doc, pos) || startsWith(doc[pos:], "<?") {
 		pos = skipSpace(doc, nonTagEnd(doc, pos))
 	}
-	if pos < len(doc) && doc[pos] == '<' {
-		return opensDocument(doc[pos:]) || opensCommonTag(doc, pos)
+	if pos == len(doc) {
+		return opensComment(doc, 0)
+	}
+	if doc[pos] == '<' && (opensDocument(doc[pos:]) || opensCommonTag(doc, pos)) {
+		return true
+	}
+	if startsWith(doc, "<?xml") {
+		return false
 	}
 	for ; pos < len(doc); pos++ {
 		switch c := doc[pos]; {
-		case c < ' ' && !isSpace(c), c == '{', c == '`':
+		case c < ' ' && !isSpace(c), c == '{', c == '`', c == '<' && startsWith(doc[pos:], "<![cdata["):
 			return false
 		case c == '<' && opensDocument(doc[pos:]):
 			return !endsInCode(doc[:pos])
