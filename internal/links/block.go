@@ -1,6 +1,7 @@
 package links
 
 import (
+	"iter"
 	"slices"
 	"strconv"
 
@@ -26,27 +27,45 @@ func (p *Page) Block(dst []Edit, i int) []Edit {
 		return dst
 	}
 	first, taken := len(dst), false
-	for pos := link.attrs.start; ; {
-		name, _, next := nextAttribute(p.doc, pos)
-		if name.start == name.end {
-			break
+	if p.xhtml {
+		for name := range attributeNamesIn(p.doc, link.attrs.start) {
+			taken = taken || is(name.of(p.doc), string(blockedName))
 		}
-		if a := attributeNamed(name.of(p.doc)); a == atHref || a == atXLinkHref {
-			dst = append(dst, Edit{name.start, name.end, blockedName})
-		}
-		taken = taken || p.xhtml && is(name.of(p.doc), string(blockedName))
-		pos = next
 	}
-	for j := first; j < len(dst); j++ {
-		edit := &dst[j]
-		if p.xhtml && (taken || j > first) {
-			edit.Text = strconv.AppendInt(slices.Concat(blockedName, []byte("-")), int64(edit.Start), 10)
+	for name := range attributeNamesIn(p.doc, link.attrs.start) {
+		if a := attributeNamed(name.of(p.doc)); a != atHref && a != atXLinkHref {
+			continue
+		}
+		edit := Edit{name.start, name.end, slices.Clip(blockedName)}
+		if p.xhtml && (taken || len(dst) > first) {
+			edit.Text = strconv.AppendInt(append(edit.Text, '-'), int64(edit.Start), 10)
 		}
 		if p.transcoded {
-			p.toOriginal(edit)
+			p.toOriginal(&edit)
 		}
+		if len(dst) == first {
+			dst = append(dst, edit)
+			continue
+		}
+		// Duplicates join the first edit, so that a million of them make no million edits.
+		joined := &dst[first]
+		joined.Text = append(append(joined.Text, p.body[joined.End:edit.Start]...), edit.Text...)
+		joined.End = edit.End
 	}
 	return dst
+}
+
+// attributeNamesIn yields the attribute names of the tag whose own name ends at pos.
+func attributeNamesIn(doc []byte, pos int) iter.Seq[span] {
+	return func(yield func(span) bool) {
+		for {
+			name, _, next := nextAttribute(doc, pos)
+			if name.start == name.end || !yield(name) {
+				return
+			}
+			pos = next
+		}
+	}
 }
 
 // toOriginal turns an edit of a transcoded document into one of the body.

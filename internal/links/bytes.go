@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 // span is a range of the document.
@@ -127,13 +128,14 @@ func lastIndex(b []byte, c byte) int {
 
 // isPlain reports whether b is all ASCII without NUL, and so reads the same in any encoding.
 func isPlain(b []byte) bool {
-	var seen uint64
-	for ; len(b) >= 8; b = b[8:] {
-		word := binary.LittleEndian.Uint64(b)
-		seen |= word | (word - lowBits)
+	if len(b) < 8 {
+		return !slices.ContainsFunc(b, func(c byte) bool { return c-1 >= 0x7f })
 	}
-	for _, c := range b {
-		seen |= uint64(c | (c - 1))
+	word := binary.LittleEndian.Uint64(b[len(b)-8:])
+	seen := word | (word - lowBits)
+	for ; len(b) > 8; b = b[8:] {
+		word = binary.LittleEndian.Uint64(b)
+		seen |= word | (word - lowBits)
 	}
 	return seen&highBits == 0
 }

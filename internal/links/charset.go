@@ -29,8 +29,11 @@ type source struct {
 
 func (s *source) load(body []byte, contentType string) {
 	*s = source{body: body, doc: body}
-	const longestBOM = 3
-	if _, name, certain := charset.DetermineEncoding(body[:min(len(body), longestBOM)], contentType); certain {
+	var bom []byte // given more, the library would tokenize it
+	if len(body) > 0 && body[0] >= utf8.RuneSelf {
+		bom = body[:min(len(body), len("\uFEFF"))]
+	}
+	if _, name, certain := charset.DetermineEncoding(bom, contentType); certain {
 		s.use(name)
 	} else if !strings.Contains(strings.ToLower(contentType), "html") && !LooksLikeHTML(body[:min(len(body), 4096)]) {
 		s.declared = true // a meta tag quoted in JSON or a script says nothing

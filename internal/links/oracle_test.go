@@ -160,9 +160,31 @@ var soup = strings.Split(`<a href=@>|<a href="@">|<A HREF='@'>|<a href=@ href=@>
 var foreignSoup = strings.Split(`<svg>|<svg>|<svg/>|<svg a=b/>|<math>|<g>|<g/>|<desc>|<foreignObject>|<mi>|<mglyph>|`+
 	`<annotation-xml>|<annotation-xml encoding=TEXT/html>|<font>|<font size=1>|<span>|<br>|<title>|<title/>|`+
 	`<style>|<style/>|<script>|<script href=@ />|<textarea>|<plaintext/>|<![CDATA[|]]>|<!--|-->|`+
-	`<area href=@ />|<area xlink:href=@ />|<image href=@ />|<use xlink:href=@ />|<img src=@>|<base href=/@/ />|`+
-	`<svg><title><area href=@></title></svg>|<svg><g><style></g></svg>|<math><mi><b></b></mi></math>|`+
-	`<svg><foreignObject><div><br><style><area href=@></style></div></foreignObject></svg>`, "|")
+	`<area href=@ />|<area xlink:href=@ />|<image href=@ />|<use xlink:href=@ />|<img src=@>|<base href=/@/ />`, "|")
+
+// nested returns random markup in which every element is closed.
+func nested(r *rand.Rand, depth int) string {
+	leaves := []string{
+		"<style><area href=@ /></style>", "<title><area href=@ /></title>", "<script><area href=@ /></script>",
+		"<![CDATA[><area href=@ />]]>", "<image href=@ />", "<use href=@ />", "<g></g>",
+	}
+	if depth == 0 || r.IntN(4) == 0 {
+		return leaves[r.IntN(len(leaves))]
+	}
+	names := []string{"svg><g", "svg><foreignObject", "svg><desc", "math><mi", "math><annotation-xml", "g><g"}
+	outer, inner, _ := strings.Cut(names[r.IntN(len(names))], "><")
+	return "<" + outer + "><" + inner + ">" + nested(r, depth-1) + nested(r, depth-1) + "</" + inner + ">" +
+		nested(r, depth-1) + "</" + outer + ">"
+}
+
+func nestedSoup() []string {
+	r := rand.New(rand.NewPCG(5, 6))
+	pieces := make([]string, 500)
+	for i := range pieces {
+		pieces[i] = nested(r, i%4)
+	}
+	return pieces
+}
 
 func randomPage(r *rand.Rand, pieces []string) string {
 	var page strings.Builder
@@ -182,13 +204,15 @@ func TestAgreesWithParser(t *testing.T) {
 	for name, pieces := range map[string][]string{
 		"html":    soup,
 		"foreign": foreignSoup,
+		"nested":  nestedSoup(),
 		"script":  strings.Split(`<script>|<script>|</script>|<script |</script |<!--|-->|<|-|>|<b|</|<a href=@>`, "|"),
 		"quotes":  strings.Split(`<p|<p x=|</p |<?|=| |"|'|>|>|<|<a href=@>|<a href="@">`, "|"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := rand.New(rand.NewPCG(1, 2))
-			for range 10_000 {
+			for size := 0; size < 1<<20; {
 				page := randomPage(r, pieces)
+				size += len(page)
 				checkAgainstParser(t, page)
 				checkBlocking(t, utf8HTML, []byte(page), r.Uint64())
 			}

@@ -9,6 +9,8 @@ import (
 	"errors"
 	"strings"
 
+	"golang.org/x/text/encoding"
+
 	"github.com/spidergate/spidergate/internal/urls"
 )
 
@@ -64,9 +66,13 @@ type Page struct {
 
 	tag        tag
 	open       foreignStack
-	resolver   urls.Resolver
 	entities   entityDecoder
 	lastPolicy string
+
+	resolver    urls.Resolver
+	baseLength  int
+	queryEnc    encoding.Encoding
+	hasQueryEnc bool
 }
 
 // errRestart ends a pass that met a base or a charset, which apply to earlier links too.
@@ -85,6 +91,8 @@ func (p *Page) Scan(pageURL urls.URL, contentType string, body []byte, maxLinks 
 	for {
 		p.clearResults()
 		p.urlBytes = urlBytesPerPage + urlBytesPerByte*len(body)
+		p.baseLength, p.queryEnc, p.hasQueryEnc = len(p.base.String()), nil, false
+		p.resolver.Reset(p.base, nil)
 		p.walk(p.element)
 		if !errors.Is(p.stop, errRestart) {
 			return p.stop

@@ -154,6 +154,14 @@ func TestLimits(t *testing.T) {
 	}
 }
 
+func TestLongBaseLosesNoLink(t *testing.T) {
+	const want = 20_000
+	p := scan(t, "", "<base href=/"+strings.Repeat("x", 4000)+">"+strings.Repeat("<a href=/1>", want))
+	if got := len(p.Links); got != want {
+		t.Errorf("got %d links, want %d", got, want)
+	}
+}
+
 func TestReuse(t *testing.T) {
 	body := []byte(`<base href=/1/><meta name=robots content=none><a href="a&amp;b" referrerpolicy=origin><svg>`)
 	var p Page

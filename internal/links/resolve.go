@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding"
-
 	"github.com/spidergate/spidergate/internal/urls"
 )
 
@@ -17,6 +15,8 @@ const (
 	urlBytesPerByte = 4
 	// Past this length, a base is charged to every href, since even a failure may have read it.
 	freeBaseBytes = 8 << 10
+	// Past this one, the resolver is reset for each href: its own budget would drop links silently.
+	shortBaseBytes = 256
 )
 
 // value returns an attribute of the current tag in UTF-8 with its entities decoded.
@@ -78,7 +78,7 @@ func (p *Page) add(link Link, href []byte) bool {
 	if start < len(href) && href[start] == '#' && (!p.hasBase || link.Kind != Anchor) {
 		return false
 	}
-	if !p.spend(max(0, len(p.base.String())-freeBaseBytes)) {
+	if !p.spend(max(0, p.baseLength-freeBaseBytes)) {
 		return false
 	}
 	var err error
@@ -114,13 +114,13 @@ func (p *Page) overspent() {
 }
 
 // resolve resolves href against the base. Only an href beyond ASCII needs the page's encoding.
-// Resetting each time also lifts the resolver's own budget, which would lose links in silence.
 func (p *Page) resolve(href []byte) (urls.URL, error) {
-	var enc encoding.Encoding
-	if !isPlain(href) {
-		enc = p.queryEncoding()
+	if !p.hasQueryEnc && (p.enc != nil || !isPlain(href)) {
+		p.queryEnc, p.hasQueryEnc = p.queryEncoding(), true
+		p.resolver.Reset(p.base, p.queryEnc)
+	} else if p.baseLength > shortBaseBytes {
+		p.resolver.Reset(p.base, p.queryEnc)
 	}
-	p.resolver.Reset(p.base, enc)
 	return p.resolver.Resolve(href)
 }
 

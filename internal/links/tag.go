@@ -46,7 +46,7 @@ var attributeSlots = func() (slots [256]namedAttribute) {
 }()
 
 func attributeSlot(name []byte) uint8 {
-	return name[0]&31*8 + name[len(name)-1]&31*3 + uint8(len(name))*5
+	return (name[0] & 31) + (name[len(name)/2] & 31) + uint8(len(name))*16
 }
 
 func attributeNamed(name []byte) attribute {
