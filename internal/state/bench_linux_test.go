@@ -155,6 +155,9 @@ func (c *crawler) scale(s shape, urls int) {
 	for page := range pages {
 		c.fetch(pageURL(page), c.linksOf(s, page))
 	}
+	for db := c.store.(*diskStore).db; db.Metrics().Compact.NumInProgress > 0; {
+		time.Sleep(50 * time.Millisecond) // compactions still owed are part of the cost
+	}
 	written, _ := usage()
 	rng := rand.New(rand.NewPCG(1, 1))
 	for range samples {

@@ -7,12 +7,12 @@ import (
 )
 
 const (
-	// recordShare is the part of the cache that holds whole records, which take ten times the
-	// memory of a rank.
-	recordShare = 10
-	// maxCachedRecord keeps pages with very long URLs from swelling the cache.
-	maxCachedRecord = 256
-	cacheShards     = 64
+	// One in recordShare of the cache's URLs is held as a whole record, which takes some 230 bytes
+	// to a rank's 16.
+	recordShare = 20
+	// recordBytes is the allowance for each record's value. Long URLs mean fewer records, not more memory.
+	recordBytes = 128
+	cacheShards = 64
 )
 
 // A urlCache stands in front of Pebble for all crawls, keyed by a seeded hash of the URL. It has
@@ -25,14 +25,15 @@ type urlCache struct {
 type cacheShard struct {
 	mu       sync.Mutex
 	records  *simplelru.LRU[uint64, cachedRecord]
-	changes  uint64
+	spare    int    // bytes left for the values of records
+	changes  uint64 // counts writes, as a version of records
 	ranks    []rankSet
 	maxSets  int
 	newRanks int // since ranks last grew
 }
 
 type cachedRecord struct {
-	value string // as in urlTable
+	value string // as in urlTable, or a folder's bundle
 	begun uint64 // engine.begun when it had been read
 }
 
@@ -47,8 +48,10 @@ func newURLCache(urls int) *urlCache {
 	each := urls / len(c.shards)
 	records := max(each/recordShare, 1)
 	for i := range c.shards {
-		c.shards[i].records, _ = simplelru.NewLRU[uint64, cachedRecord](records, nil) // fails only for size 0
-		c.shards[i].maxSets = (each - records) / len(rankSet{})
+		s := &c.shards[i]
+		s.spare, s.maxSets = records*recordBytes, (each-records)/len(rankSet{})
+		// NewLRU fails only for a size of 0.
+		s.records, _ = simplelru.NewLRU(records, func(_ uint64, r cachedRecord) { s.spare += len(r.value) })
 	}
 	return c
 }
@@ -71,8 +74,12 @@ func (c *urlCache) record(hash uint64) (r cachedRecord, version uint64, ok bool)
 func (c *urlCache) remember(hash, version uint64, r cachedRecord) {
 	s := c.lock(hash)
 	defer s.mu.Unlock()
-	if s.changes == version && len(r.value) <= maxCachedRecord {
-		s.records.Add(hash, r)
+	if s.changes != version || s.records.Contains(hash) {
+		return
+	}
+	s.records.Add(hash, r)
+	for s.spare -= len(r.value); s.spare < 0 && s.records.Len() > 1; {
+		s.records.RemoveOldest()
 	}
 }
 

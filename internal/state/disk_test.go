@@ -228,6 +228,16 @@ func TestCacheStaysWithinItsLimit(t *testing.T) {
 	}
 }
 
+func TestCacheHoldsFewerLongRecords(t *testing.T) {
+	cache := newURLCache(100 * recordShare)
+	for hash := range uint64(100) {
+		cache.remember(hash, 0, cachedRecord{value: strings.Repeat("x", 10*recordBytes)})
+	}
+	if got := cache.shards[0].records.Len(); got != 10 {
+		t.Errorf("got %d records, want 10", got)
+	}
+}
+
 func TestCacheRefusesARecordReadDuringAWrite(t *testing.T) {
 	cache := newURLCache(100)
 	_, version, _ := cache.record(1)

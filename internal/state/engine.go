@@ -17,7 +17,7 @@ import (
 // Without cgo both of these are on the Go heap, where the collector's headroom multiplies them.
 const (
 	memTableSize = 8 << 20
-	pebbleMemory = 40 << 20 // for memtables and cached blocks together
+	pebbleMemory = 32 << 20 // for memtables and cached blocks together
 )
 
 // An engine keeps Pebble running through disk faults.
@@ -172,6 +172,8 @@ func (e *engine) pebbleOptions(fs *guardedFS) *pebble.Options {
 		},
 	}
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // the other levels inherit it
+	// Pebble never reads the filters of its last level.
+	o.Levels[len(o.Levels)-1].FilterPolicy = pebble.NoFilterPolicy
 	return o
 }
 
@@ -188,9 +190,14 @@ func (e *engine) maintain() {
 		return
 	}
 	e.suspend()
-	if e.hasRoom() && e.start() == nil {
-		e.log.Info("the crawl state is available again")
+	if !e.hasRoom() {
+		return
 	}
+	if err := e.start(); err != nil {
+		e.log.Error("the crawl state could not be opened again", "error", err)
+		return
+	}
+	e.log.Info("the crawl state is available again")
 }
 
 // hasRoom tries a write, so that service does not resume only to fail at once.

@@ -9,7 +9,7 @@ import (
 
 func (c *diskCrawl) hash(url string) uint64 { return xxh3.HashStringSeed(url, c.seed) }
 
-// folderHash is the key under which the cache notes that a folder has no bundle.
+// folderHash is the cache's key for a folder's bundle.
 func (c *diskCrawl) folderHash(folder string) uint64 { return xxh3.HashStringSeed(folder, ^c.seed) }
 
 func (c *diskCrawl) Lookup(_ context.Context, keys []string, records []Record) (err error) {
@@ -47,7 +47,7 @@ func (c *diskCrawl) cachedValue(url string) (string, error) {
 	return value, err
 }
 
-// cachedBundle mostly saves asking again for a bundle that does not exist.
+// cachedBundle also remembers that a folder has no bundle, as most have none.
 func (c *diskCrawl) cachedBundle(folder string) (string, error) {
 	hash := c.folderHash(folder)
 	cached, version, ok := c.engine.cache.record(hash)
