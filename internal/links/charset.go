@@ -123,8 +123,12 @@ func (s *source) queryEncoding() encoding.Encoding {
 
 // toUTF8 decodes a part of doc, with U+FFFD for NUL and for invalid bytes.
 func (s *source) toUTF8(part []byte) []byte {
-	if !s.transcoded && (s.encoding() != unicode.UTF8 || !utf8.Valid(part)) {
-		part = decodeAll(s.enc, part)
+	enc := s.encoding()
+	if s.transcoded {
+		enc = unicode.UTF8
+	}
+	if enc != unicode.UTF8 || !utf8.Valid(part) {
+		part = decodeAll(enc, part)
 	}
 	if bytes.IndexByte(part, 0) >= 0 {
 		part = bytes.ReplaceAll(part, []byte{0}, []byte("\uFFFD"))

@@ -61,6 +61,16 @@ func TestEncodings(t *testing.T) {
 	}
 }
 
+func TestTextCutInsideACharacter(t *testing.T) {
+	page := "\uFEFF<a href=1>" + strings.Repeat("中", maxTextBytes)
+	for _, label := range []string{"utf-8", "utf-16le"} {
+		got := scan(t, "", encode(t, label, page)).Text(0)
+		if want := strings.Repeat("中", maxTextBytes/3) + "\uFFFD"; got != want {
+			t.Errorf("%s: got %q, want %q", label, got, want)
+		}
+	}
+}
+
 func TestDecodeIgnoresMetaOutsideHTML(t *testing.T) {
 	const want = `{"html": "<meta charset=gbk>é"}`
 	if got := Decode([]byte(want), "application/json"); got != want {

@@ -166,7 +166,7 @@ var foreignSoup = strings.Split(`<svg>|<svg>|<svg/>|<svg a=b/>|<math>|<g>|<g/>|<
 func nested(r *rand.Rand, depth int) string {
 	leaves := []string{
 		"<style><area href=@ /></style>", "<title><area href=@ /></title>", "<script><area href=@ /></script>",
-		"<![CDATA[><area href=@ />]]>", "<image href=@ />", "<use href=@ />", "<g></g>",
+		"<![CDATA[><area href=@ />]]>", "<image href=@ />", "<use href=@></use>", "<g></g>",
 	}
 	if depth == 0 || r.IntN(4) == 0 {
 		return leaves[r.IntN(len(leaves))]
