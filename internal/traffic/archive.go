@@ -1,0 +1,177 @@
+package traffic
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/spidergate/spidergate/internal/urls"
+)
+
+const maxWarnings = 100
+
+// An Archive is a set of recordings, indexed. Headers and bodies stay on disk until they are asked
+// for. It is safe for concurrent use.
+type Archive struct {
+	files    []*file
+	sources  []source
+	slots    []slot // by key, and within one key in recorded order
+	known    knownURLs
+	warnings []string
+	unlisted int // warnings past maxWarnings
+	misses   atomic.Int64
+
+	mu     sync.Mutex
+	served map[uint64]int // how far each repeated request has got
+}
+
+// A source is the index of one recording.
+type source interface {
+	// keys yields the number and match key of each exchange that can be replayed.
+	keys() iter.Seq2[int, uint64]
+	load(item int) (*Entry, error)
+}
+
+type slot struct {
+	key          uint64
+	source, item uint32
+}
+
+// An Entry is one recorded exchange.
+type Entry struct {
+	Method string
+	URL    urls.URL
+	Header http.Header // the request's; empty if only the response was recorded
+	Depth  int         // -1 if not recorded
+	Parent string
+
+	failure failure
+	open    func() (*http.Response, error)
+}
+
+// Response opens the recorded response, which the caller must close. A body that was recorded
+// incomplete ends with io.ErrUnexpectedEOF.
+func (e *Entry) Response() (*http.Response, error) {
+	if e.failure != "" {
+		return nil, e.failure
+	}
+	return e.open()
+}
+
+// Open indexes WARC and HAR files, gzipped or not. A file that is damaged is an error, a
+// *DamageError where the place is known; one that only ends early gives a warning. If progress is
+// not nil, it is told from time to time how many of a file's bytes are done.
+func Open(paths []string, progress func(path string, done, total int64)) (*Archive, error) {
+	a := &Archive{served: map[uint64]int{}}
+	for _, path := range paths {
+		if err := a.add(path, progress); err != nil {
+			a.Close()
+			return nil, err
+		}
+	}
+	a.resolveRevisits()
+	for i, source := range a.sources {
+		for item, key := range source.keys() {
+			a.slots = append(a.slots, slot{key, uint32(i), uint32(item)})
+		}
+	}
+	slices.SortFunc(a.slots, func(x, y slot) int {
+		return cmp.Or(cmp.Compare(x.key, y.key), cmp.Compare(x.source, y.source), cmp.Compare(x.item, y.item))
+	})
+	a.known.sort()
+	return a, nil
+}
+
+// Entries yields every exchange that got a response, in the order of the files and of their
+// records. It does not affect what RoundTrip replays.
+func (a *Archive) Entries() iter.Seq2[*Entry, error] {
+	return func(yield func(*Entry, error) bool) {
+		for _, source := range a.sources {
+			for item := range source.keys() {
+				entry, err := source.load(item)
+				if (err != nil || entry.failure == "") && !yield(entry, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Warnings lists what Open had to leave out or repair, such as a record cut by a crash.
+func (a *Archive) Warnings() []string {
+	warnings := slices.Clone(a.warnings)
+	if a.unlisted > 0 {
+		warnings = append(warnings, fmt.Sprintf("and %d more warnings", a.unlisted))
+	}
+	return warnings
+}
+
+func (a *Archive) warn(problem error) {
+	if len(a.warnings) < maxWarnings {
+		a.warnings = append(a.warnings, problem.Error())
+	} else {
+		a.unlisted++
+	}
+}
+
+// Close closes the files. Bodies that are still open fail.
+func (a *Archive) Close() error {
+	var errs []error
+	for _, f := range a.files {
+		errs = append(errs, f.data.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// A DamageError says where a recording cannot be read.
+type DamageError struct {
+	Path     string
+	Record   int   // the WARC record or HAR entry, from 1; 0 outside a HAR's entries
+	Offset   int64 // in bytes, from 0
+	Unpacked bool  // Offset counts unpacked bytes, as the file is gzipped as a whole or in UTF-16
+	Err      error
+}
+
+func (e *DamageError) Error() string {
+	place := fmt.Sprintf("offset %d", e.Offset)
+	if e.Record > 0 {
+		place = fmt.Sprintf("record %d at %s", e.Record, place)
+	}
+	if e.Unpacked {
+		place += " of the unpacked data"
+	}
+	return fmt.Sprintf("%s: %s: %v", e.Path, place, e.Err)
+}
+
+func (e *DamageError) Unwrap() error { return e.Err }
+
+var errCutShort = errors.New("the file ends inside this record, which is left out")
+
+// anyBody stands for a request body that is not known, and so matches every body.
+const anyBody = 0
+
+// hashBody identifies a request's body. A multipart body has a new random boundary each time, so
+// it is not compared.
+func hashBody(contentType string, body io.Reader) (uint64, error) {
+	if hasPrefixFold(contentType, "multipart/") {
+		return anyBody, nil
+	}
+	if body == nil || body == http.NoBody {
+		return xxh3.Hash(nil), nil
+	}
+	hasher := xxh3.New()
+	_, err := io.Copy(hasher, body)
+	return hasher.Sum64(), err
+}
+
+func matchKey(method, urlKey string, body uint64) uint64 {
+	return xxh3.HashStringSeed(urlKey, xxh3.HashStringSeed(method, body))
+}

@@ -1,0 +1,214 @@
+package traffic
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"sort"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/spidergate/spidergate/internal/codings"
+)
+
+// A MissError is a request that the recordings do not have.
+type MissError struct {
+	Method, URL string
+	// Nearest is the most similar recorded URL. It is URL itself if only the method or body
+	// differs, and empty if nothing is recorded.
+	Nearest string
+}
+
+func (e *MissError) Error() string {
+	miss := fmt.Sprintf("%s %s is not in the recording", e.Method, e.URL)
+	switch e.Nearest {
+	case "":
+		return miss + ", which has no responses"
+	case e.URL:
+		return miss + ", which has that URL with another method or request body"
+	}
+	return miss + "; the nearest recorded URL is " + e.Nearest
+}
+
+// Misses returns how many requests have got a MissError.
+func (a *Archive) Misses() int64 { return a.misses.Load() }
+
+// RoundTrip answers req from the recordings, by its method, URL and body. Repeats get the recorded
+// responses in order, and then the last one again. A request that was never recorded gets a
+// *MissError, or a plain 404 if it is for /robots.txt. One that failed when recorded fails again.
+func (a *Archive) RoundTrip(req *http.Request) (*http.Response, error) {
+	defer closeBody(req)
+	lineage, err := lineageOf(req)
+	if err != nil {
+		return nil, err
+	}
+	body, err := hashBody(req.Header.Get("Content-Type"), req.Body)
+	if err != nil {
+		return nil, fmt.Errorf("reading the request's body: %w", err)
+	}
+	method, key := cmp.Or(req.Method, http.MethodGet), lineage.URL.Key()
+	found, ok := a.find(method, key, body, 1)
+	if !ok && method == http.MethodHead {
+		found, ok = a.find(http.MethodGet, key, body, 0)
+	}
+	var resp *http.Response
+	switch {
+	case ok:
+		if resp, err = a.replay(found, req); err != nil {
+			return nil, err
+		}
+	case lineage.URL.Path() == "/robots.txt":
+		resp = newResponse(method, http.StatusNotFound, "", http.Header{"Content-Type": {"text/plain"}}, http.NoBody, 0)
+	default:
+		a.misses.Add(1)
+		return nil, &MissError{Method: method, URL: key, Nearest: a.known.nearest(key)}
+	}
+	resp.Request = req
+	return resp, nil
+}
+
+// find returns the exchange whose turn it is, and moves on by step.
+func (a *Archive) find(method, urlKey string, body uint64, step int) (slot, bool) {
+	for _, key := range [...]uint64{matchKey(method, urlKey, body), matchKey(method, urlKey, anyBody)} {
+		first := sort.Search(len(a.slots), func(i int) bool { return a.slots[i].key >= key })
+		if first == len(a.slots) || a.slots[first].key != key {
+			continue
+		}
+		a.mu.Lock()
+		i := first + a.served[key]
+		if i+1 < len(a.slots) && a.slots[i+1].key == key {
+			a.served[key] += step
+		}
+		a.mu.Unlock()
+		return a.slots[i], true
+	}
+	return slot{}, false
+}
+
+func (a *Archive) replay(s slot, req *http.Request) (*http.Response, error) {
+	entry, err := a.sources[s.source].load(int(s.item))
+	if err != nil {
+		return nil, err
+	}
+	resp, err := entry.Response()
+	if err != nil {
+		return nil, err
+	}
+	// The origin compressed because the recorded client offered to decode. This client may not.
+	coding := contentEncoding(resp.Header)
+	if req.Method == http.MethodHead {
+		resp.Body.Close()
+		resp.Body = http.NoBody
+	} else if resp.StatusCode != http.StatusPartialContent && resp.ContentLength != 0 && resp.Body != http.NoBody &&
+		accepts(entry.Header, coding) && !accepts(req.Header, coding) {
+		return decoded(resp, coding)
+	}
+	return resp, nil
+}
+
+// accepts reports whether a request's Accept-Encoding offers coding.
+func accepts(h http.Header, coding string) bool {
+	for offer := range strings.SplitSeq(strings.Join(h["Accept-Encoding"], ","), ",") {
+		name, weight, _ := strings.Cut(offer, ";")
+		if coding != "" && strings.EqualFold(strings.TrimSpace(name), coding) {
+			q, err := strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(weight), "q="), 64)
+			return err != nil || q > 0
+		}
+	}
+	return false
+}
+
+func decoded(resp *http.Response, coding string) (*http.Response, error) {
+	raw := resp.Body
+	decoder, err := codings.NewReader(coding, raw)
+	if err != nil {
+		raw.Close()
+		return nil, fmt.Errorf("decoding the recorded response: %w", err)
+	}
+	delete(resp.Header, "Content-Encoding")
+	delete(resp.Header, "Content-Length")
+	resp.ContentLength = -1
+	resp.Body = &replayBody{r: decoder, release: func() {
+		decoder.Close()
+		raw.Close()
+	}}
+	return resp, nil
+}
+
+// newResponse makes the response to method. It takes over body, whose length is -1 if not known.
+func newResponse(method string, status int, reason string, h http.Header, body io.ReadCloser, length int64) *http.Response {
+	delete(h, "Transfer-Encoding")
+	switch {
+	case !hasBody(method, status):
+		body.Close()
+		body, length = http.NoBody, 0
+		if method == http.MethodHead {
+			length = contentLength(h)
+		}
+		if status == http.StatusSwitchingProtocols {
+			body = endedStream{body, io.Discard}
+		}
+	case length >= 0:
+		h["Content-Length"] = []string{strconv.FormatInt(length, 10)}
+	default:
+		delete(h, "Content-Length")
+	}
+	return &http.Response{
+		StatusCode: status, Status: strconv.Itoa(status) + " " + cmp.Or(reason, http.StatusText(status)),
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Header: h, Body: body, ContentLength: length,
+	}
+}
+
+// contentLength returns -1 if h has no usable Content-Length.
+func contentLength(h http.Header) int64 {
+	n, err := strconv.ParseInt(h.Get("Content-Length"), 10, 64)
+	if err != nil || n < 0 {
+		return -1
+	}
+	return n
+}
+
+// An endedStream is the connection of a replayed 101, whose traffic is never recorded.
+type endedStream struct {
+	io.ReadCloser
+	io.Writer
+}
+
+// A replayBody reads a body from a recording.
+type replayBody struct {
+	cut     bool              // the body was recorded incomplete
+	place   func(error) error // adds the file and record to a read error
+	release func()
+
+	mu sync.Mutex // so that Close cannot recycle buffers under a Read
+	r  io.Reader  // nil once closed
+}
+
+func (b *replayBody) Read(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.r == nil {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	n, err := b.r.Read(p)
+	switch {
+	case err == io.EOF && b.cut:
+		err = io.ErrUnexpectedEOF
+	case err != nil && err != io.EOF && b.place != nil:
+		err = b.place(err)
+	}
+	return n, err
+}
+
+func (b *replayBody) Close() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.r != nil {
+		b.r = nil
+		b.release()
+	}
+	return nil
+}
