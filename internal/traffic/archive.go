@@ -173,5 +173,9 @@ func hashBody(contentType string, body io.Reader) (uint64, error) {
 }
 
 func matchKey(method, urlKey string, body uint64) uint64 {
+	// Plain GETs are repeats of each other, whether or not their requests were recorded.
+	if (method == http.MethodGet || method == http.MethodHead) && body == xxh3.Hash(nil) {
+		body = anyBody
+	}
 	return xxh3.HashStringSeed(urlKey, xxh3.HashStringSeed(method, body))
 }

@@ -40,8 +40,10 @@ type half struct {
 // and which names the other.
 func (h *half) completes(other *half) bool {
 	return h.isRequest != other.isRequest && h.urlKey == other.urlKey &&
-		(h.concurrent == other.concurrent || h.concurrent == other.id || h.id == other.concurrent)
+		(h.concurrent == other.concurrent || h.names(other) || other.names(h))
 }
+
+func (h *half) names(other *half) bool { return h.concurrent != "" && h.concurrent == other.id }
 
 type warcIndexer struct {
 	*warcSource
