@@ -90,6 +90,10 @@ func (x *harIndexer) add(item *harItem, data []byte) error {
 	if err != nil {
 		return err
 	}
+	if e.Response.Status == "" {
+		x.archive.warn(x.damage(item, errors.New("left out: the entry has no response.status")))
+		return nil
+	}
 	// Browsers list blocked and cancelled requests with status 0, and Charles lists its tunnels.
 	if !isHTTP(e.Request.URL) || e.Request.Method == http.MethodConnect || e.status() == 0 && e.extras().Failure == "" {
 		return nil
@@ -118,7 +122,7 @@ func (x *harIndexer) hashSent(item *harItem, e *harEntry) (uint64, error) {
 	case e.extras().RequestTruncated, item.sent.length == 0 && e.Extras == nil:
 		return anyBody, nil // other writers leave out bodies that they did not keep
 	case item.sent.length == 0:
-		return hashBody("", nil)
+		return hashBody(httpHeader(e.Request.Headers).Get("Content-Type"), nil)
 	}
 	body, _ := x.openText(item.sent, cmp.Or(post.Encoding, post.OwnEncoding))
 	defer body.Close()

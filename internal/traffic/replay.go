@@ -194,11 +194,11 @@ func (b *replayBody) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := b.r.Read(p)
-	switch {
-	case err == io.EOF && b.cut:
-		err = io.ErrUnexpectedEOF
-	case err != nil && err != io.EOF && b.place != nil:
-		err = b.place(err)
+	if err != nil && err != io.EOF && b.place != nil {
+		return n, b.place(err)
+	}
+	if b.cut {
+		err = unexpected(err)
 	}
 	return n, err
 }

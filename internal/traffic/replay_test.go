@@ -106,6 +106,7 @@ func TestOtherWritersForms(t *testing.T) {
 		{name: "no response and no HTTP", want: "204 ",
 			file: har(entry(site, `"status": 0`), entry("data:,x", `"status": 200`), entry(site, `"status": "204"`))},
 		{name: "redirect", file: har(entry(site, `"status": 301, "redirectURL": "/x"`)), want: "301 ", header: "Location: /x"},
+		{name: "no status", file: har(entry(site, `"status": null`), entry(site, `"status": 200`)), want: "200 ", warning: "no response.status"},
 		{name: "content left out", file: har(entry(site, ok+`"content": {"size": 9}`)), want: "200 ", warning: "without their content"},
 	}
 	for _, tt := range tests {

@@ -53,7 +53,8 @@ func (t *responseTap) finish(err error) {
 		return
 	}
 	t.exchange, t.err = nil, err
-	whole := err == io.EOF || t.body == http.NoBody || x.length > 0 && x.body.size == x.length
+	ended := err == io.EOF //nolint:errorlint // a wrapped EOF is a broken connection
+	whole := ended || t.body == http.NoBody || x.length > 0 && x.body.size == x.length
 	if !whole {
 		x.truncated = cutByDisconnect
 		if reason, ok := t.cutBy.Load().(string); ok {

@@ -212,7 +212,7 @@ func readLine(r *bufio.Reader, budget *int) (string, error) {
 			continue
 		}
 		if long != nil {
-			part = append(long, part...) //nolint:gocritic // long is not used again
+			part = append(long, part...)
 		}
 		return string(bytes.TrimRight(part, "\r\n")), unexpected(err)
 	}

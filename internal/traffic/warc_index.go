@@ -160,13 +160,14 @@ func methodOf(requestLine string) string {
 // skipRest moves to the next record, and reports whether this one ran past its Content-Length.
 func (x *warcIndexer) skipRest() (overrun bool, err error) {
 	c := x.cursor
-	if x.gzipped || c.block.left <= int64(c.raw.Buffered()) {
+	switch {
+	case x.gzipped || c.block.left <= int64(c.raw.Buffered()):
 		if _, err := io.Copy(io.Discard, &c.block); err != nil {
 			return false, err
 		}
-	} else if c.block.left > x.file.size-c.offset() {
+	case c.block.left > x.file.size-c.offset():
 		return false, io.ErrUnexpectedEOF
-	} else {
+	default:
 		c.seek(x.file, c.offset()+c.block.left)
 	}
 	after, _ := c.in.Peek(maxOverrun) // an error comes up again below

@@ -144,6 +144,27 @@ type warcBlock struct {
 func (r *warcRecord) Block() gowarc.Block        { return warcBlock{r.WarcRecord.Block(), r.content} }
 func (b warcBlock) RawBytes() (io.Reader, error) { return b.content, nil }
 
+// A message is an io.MultiReader without the 32 KB that one allocates each time it is copied.
+type message struct {
+	io.Reader
+	head *bytes.Reader
+	body io.Reader
+}
+
+func newMessage(head []byte, body io.Reader) message {
+	r := bytes.NewReader(head)
+	return message{io.MultiReader(r, body), r, body}
+}
+
+func (m message) WriteTo(w io.Writer) (int64, error) {
+	head, err := m.head.WriteTo(w)
+	if err != nil {
+		return head, err
+	}
+	body, err := io.Copy(w, m.body)
+	return head + body, err
+}
+
 func newWARCRecord(kind gowarc.RecordType, date time.Time, contentType string, head []byte, body *spool) (*warcRecord, error) {
 	gowarcMu.Lock()
 	defer gowarcMu.Unlock()
@@ -156,7 +177,7 @@ func newWARCRecord(kind gowarc.RecordType, date time.Time, contentType string, h
 	if err != nil {
 		return nil, err
 	}
-	return &warcRecord{record, io.MultiReader(bytes.NewReader(head), body.reader()), size}, nil
+	return &warcRecord{record, newMessage(head, body.reader()), size}, nil
 }
 
 // set adds a field unless its value is empty.
