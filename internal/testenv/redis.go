@@ -3,6 +3,7 @@ package testenv
 import (
 	"bufio"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -82,13 +83,16 @@ func (s *RedisServer) Stop() {
 	}
 }
 
-// FreePort returns a loopback port for a program that cannot listen on port 0.
+// FreePort returns a loopback port for a program that cannot listen on port 0. It lies below the
+// range that systems hand out, so no other connection takes it while the program is not running.
 func FreePort(t testing.TB) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	for range 100 {
+		port := strconv.Itoa(10_000 + rand.IntN(22_000))
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil && listener.Close() == nil {
+			return port
+		}
 	}
-	defer listener.Close()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	t.Fatal("found no free port on 127.0.0.1")
+	return ""
 }

@@ -1,0 +1,30 @@
+-- Takes, renews or ends a turn. Times are microseconds by Redis's clock. Returns 0, or how long
+-- to wait for a turn, or -1 if that depends on when another turn ends.
+local paces, action, name, turn = KEYS[2], ARGV[2], ARGV[3], ARGV[4]
+local time = call('TIME')
+local now = time[1] * 1e6 + time[2]
+
+local notBefore, leases = 0, {}
+local stored = call('HGET', paces, name)
+if stored then notBefore, leases = cmsgpack.unpack(stored) end
+local held = 0
+for holder, expiry in pairs(leases) do
+  if expiry > now then held = held + 1 else leases[holder] = nil end
+end
+
+if action == 'take' then
+  local lease, interval, concurrent = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7])
+  if notBefore > now then return notBefore - now end
+  if concurrent > 0 then
+    if held >= concurrent then return -1 end
+    leases[turn] = now + lease
+  end
+  notBefore = now + interval
+elseif action == 'renew' then
+  leases[turn] = now + ARGV[5]
+else
+  leases[turn] = nil
+  notBefore = math.max(notBefore, now + ARGV[5])
+end
+call('HSET', paces, name, cmsgpack.pack(notBefore, leases))
+return 0

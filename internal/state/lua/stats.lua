@@ -1,0 +1,2 @@
+-- Returns names and values, by turns.
+return call('HGETALL', KEYS[2])
