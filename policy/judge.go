@@ -1,0 +1,147 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+)
+
+// judge puts an arrived request to the whole chain, and returns the first refusal. If report is not
+// nil, it hears each stage's answer, and a refusal stops nothing.
+func (x *Exchange) judge(ctx context.Context, report func(*stage, *Block)) (first *Block, err error) {
+	req := &x.Request
+	if req.Parent.IsZero() && req.section.refuseUnknown && !req.Exempt && !req.IsRobotsTxt() {
+		first = &Block{By: blockedByLineage, Status: req.section.refusalStatus,
+			Reason: `no page of this crawl led to this URL, and UNKNOWN_URLS is "refuse"`,
+			Remedy: `add it to START_URLS, or set UNKNOWN_URLS to "start"`}
+	}
+	for _, atGates := range [...]bool{false, true} {
+		for _, st := range x.chain.stages {
+			if report == nil && (first != nil || atGates && x.moved()) {
+				return first, nil
+			}
+			var failure error
+			if atGates {
+				failure = x.admit(ctx, st)
+			} else {
+				failure = x.judgeAt(st)
+			}
+			if failure != nil && (errors.Is(failure, ErrState) || ctx.Err() != nil) {
+				return nil, failure
+			}
+			block := x.refusal(st, failure)
+			if first == nil && block != nil {
+				first, req.dropped, req.verdict = block, st, asVerdict(failure)
+			}
+			if report != nil {
+				report(st, block)
+			}
+		}
+	}
+	return first, nil
+}
+
+func (x *Exchange) moved() bool { return x.Request.URL.Key() != x.asked.Key() }
+
+func (x *Exchange) refusal(st *stage, failure error) *Block {
+	if failure == nil {
+		return nil
+	}
+	if verdict := asVerdict(failure); verdict != nil {
+		return verdict.block(st.name, &x.Request)
+	}
+	return x.hookFailure(st, failure)
+}
+
+// hookFailure counts a failure that nobody took.
+func (x *Exchange) hookFailure(st *stage, failure error) *Block {
+	x.crawl.stats.Counter("spider_exceptions/count").Inc(&x.Request)
+	x.crawl.stats.Counter("spider_exceptions/" + st.name).Inc(&x.Request)
+	return &Block{By: st.name, Failed: true, Status: http.StatusInternalServerError,
+		Reason: fmt.Sprintf("the %s middleware failed: %v", st.name, failure),
+		Remedy: "fix the middleware, or turn it off in SPIDER_MIDDLEWARES"}
+}
+
+// judgeAt runs one middleware's rule, and its start or output hook.
+func (x *Exchange) judgeAt(st *stage) error {
+	req := &x.Request
+	own, pages := req.section.instances[st.index], req.section.instances[st.index]
+	if x.chain.editsLinks && !req.Parent.IsZero() {
+		pages = x.chain.sectionOf(req.Parent).instances[st.index]
+	}
+	earlier := req.noteBy(st.name)
+	dropped := earlier != nil && earlier.Dropped != ""
+	if dropped && (earlier.Fingerprint == own.fingerprint || earlier.Fingerprint == pages.fingerprint) {
+		return earlier.replay(req)
+	}
+	if own.Judge != nil {
+		req.readPage = false
+		err := guard(func() error { return own.Judge(req) })
+		if req.readPage && x.seenOnPage {
+			if err = nil; dropped {
+				err = earlier.replay(req)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	switch {
+	case req.Parent.IsZero() && own.Start != nil && !req.IsRobotsTxt():
+		return guard(func() error { return own.Start(req) })
+	case req.Parent.IsZero() || pages.Output == nil:
+		return nil
+	case req.Kind != Link || x.judged:
+		return earlier.replay(req)
+	}
+	return x.rehearse(pages, earlier)
+}
+
+// rehearse puts a link that an output hook has not judged under this chain to it now, on a stand-in
+// for its page. If the hook turns out to need the page, its earlier word stands.
+func (x *Exchange) rehearse(in *instance, earlier *note) error {
+	req := &x.Request
+	link := *req
+	link.DryRun, link.readPage, link.header, link.Meta.Values = true, false, req.header.Clone(), maps.Clone(req.Meta.Values)
+	page := &Response{chain: x.chain, reply: Reply{Status: http.StatusOK, Header: http.Header{}, HTML: true},
+		Request: &Request{URL: req.Parent, Method: http.MethodGet, Depth: max(req.Depth-1, 0), Arrived: true, DryRun: true}}
+	result := &Result{Requests: []*Request{&link}}
+	err := guard(func() error { return in.Output(page, result) })
+	needsPage := page.readPage || link.readPage
+	switch {
+	case needsPage && (x.seenOnPage || err != nil && asVerdict(err) == nil):
+		return earlier.replay(req)
+	case err != nil:
+		return err
+	}
+	kept := slices.IndexFunc(result.Requests, func(r *Request) bool {
+		return r == &link || r != nil && r.URL.Key() == req.URL.Key()
+	})
+	if kept < 0 {
+		return Drop("%s", link.verdict.explain(&link))
+	}
+	if edited := result.Requests[kept]; edited == &link {
+		req.URL, req.Priority, req.Meta = link.URL, link.Priority, link.Meta
+		clear(req.header)
+		maps.Copy(req.Header(), link.header)
+	}
+	return nil
+}
+
+func (x *Exchange) admit(ctx context.Context, st *stage) error {
+	req := &x.Request
+	gate := req.section.instances[st.index].Admit
+	if gate == nil {
+		return nil
+	}
+	return guard(func() error {
+		done, err := gate(ctx, req)
+		if done != nil {
+			x.gatesDone = append(x.gatesDone, done)
+		}
+		return err
+	})
+}

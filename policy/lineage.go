@@ -1,0 +1,198 @@
+package policy
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/spidergate/spidergate/internal/state"
+	"github.com/spidergate/spidergate/internal/urls"
+)
+
+// What a visit found. The numbers are stored.
+const (
+	contentUnread uint8 = iota + 1 // there was no body to learn from
+	contentOther
+	contentPage
+	contentStylesheet
+
+	offsiteVisit uint8 = 0x80 // added if the request was Offsite
+)
+
+// lineage is what the crawl knew of a request when it arrived.
+type lineage struct {
+	visit state.Visit
+	// announced is whether the crawl already has this sighting of the URL.
+	announced bool
+	// seenOnPage is whether the hooks have had the link with its page, and judged whether they had
+	// it under this very chain.
+	seenOnPage, judged bool
+}
+
+// asideKey names a record about one link on one page. A URL's own record is of its best link only,
+// so what is particular to another is kept aside. No URL's key holds a space.
+func asideKey(link, page URL, chain uint32) string {
+	return fmt.Sprintf("%s %x %x", link.Key(), xxh3.HashString(page.Key()), chain)
+}
+
+// trace works out where the request came from.
+func (x *Exchange) trace(ctx context.Context) error {
+	req := &x.Request
+	record, err := x.lookUp(ctx, req.URL.Key())
+	if err != nil {
+		return err
+	}
+	x.visit = record.Visit
+	req.Exempt = x.chain.starts[req.URL.Key()]
+	isStart := req.Exempt || req.IsRobotsTxt()
+	if isStart || record.Parent == "" {
+		x.announced = record.Seen && record.Depth == 0 && record.Parent == ""
+	} else if err := x.adopt(ctx, &record); err != nil {
+		return err
+	}
+	unseen := !isStart && !record.Seen
+	if err := x.traceReferer(ctx, unseen); err != nil {
+		return err
+	}
+	if !isStart && req.Parent.IsZero() && x.fetchesEmbed() {
+		req.Kind = Embed
+	}
+	if !req.DryRun {
+		req.Redirects = max(req.Redirects, x.crawl.redirects.take(req.URL))
+	}
+	if req.Meta.DepthReset {
+		req.Depth, x.announced = 0, x.announced && req.Depth == 0
+	}
+	return nil
+}
+
+func (x *Exchange) lookUp(ctx context.Context, key string) (state.Record, error) {
+	x.keys[0] = key
+	err := x.crawl.state.Lookup(ctx, x.keys[:1], x.records[:1])
+	return x.records[0], stateError(err)
+}
+
+// adopt gives the request the lineage of its record.
+func (x *Exchange) adopt(ctx context.Context, record *state.Record) error {
+	req := &x.Request
+	if err := req.restore(record); err != nil {
+		return err
+	}
+	x.announced, x.seenOnPage = true, record.Queued || req.notes != nil
+	x.judged = x.seenOnPage && record.Chain == x.chain.fingerprint
+	if x.judged || req.Kind != Link || !x.chain.editsLinks {
+		return nil
+	}
+	// The page may have been fetched again, under this chain.
+	again, err := x.lookUp(ctx, asideKey(req.URL, req.Parent, x.chain.fingerprint))
+	if err == nil && again.Seen {
+		x.seenOnPage, x.judged = true, true
+		req.notes, err = decodeNotes(again.Notes)
+	}
+	return err
+}
+
+// traceReferer takes what the crawler's Referer adds: a parent for an unseen URL, and the policy of
+// a page other than the recorded one.
+func (x *Exchange) traceReferer(ctx context.Context, unseen bool) error {
+	req := &x.Request
+	header := req.header["Referer"]
+	if len(header) == 0 {
+		return nil
+	}
+	recorded := req.Referrer()
+	x.sent, _ = urls.Parse(header[0]) // one that is no http URL stays zero, and names no page
+	req.referrer = &x.sent
+	if x.sent.IsZero() || !recorded.IsZero() && (x.sent.Key() == recorded.Key() || isTrimmed(x.sent, recorded, req.URL)) {
+		return nil
+	}
+	x.keys = [2]string{x.sent.Key(), asideKey(req.URL, x.sent, 0)}
+	if err := x.crawl.state.Lookup(ctx, x.keys[:], x.records[:]); err != nil {
+		return stateError(err)
+	}
+	page, link := &x.records[0], &x.records[1]
+	if !page.Seen {
+		return nil
+	}
+	req.ReferrerPolicy = ReferrerPolicy(page.Visit.ReferrerPolicy)
+	if link.Seen {
+		req.ReferrerPolicy = ReferrerPolicy(link.ReferrerPolicy)
+	}
+	if unseen {
+		parent := Request{URL: x.sent, Depth: int(page.Depth), Redirects: page.Redirects, Embeds: page.Embeds,
+			Hops: page.Hops, Offsite: page.Visit.Content&offsiteVisit != 0}
+		kind := Link
+		if page.Visit.Content&^offsiteVisit == contentStylesheet || x.fetchesEmbed() {
+			kind = Embed
+		}
+		req.descend(&parent, kind)
+	}
+	return nil
+}
+
+// isTrimmed reports whether sent is what a browser leaves of page when it crosses origins.
+func isTrimmed(sent, page, target URL) bool {
+	return sent.Path() == "/" && sent.Query() == "" && sent.Origin() == page.Origin() && page.Origin() != target.Origin()
+}
+
+func (x *Exchange) fetchesEmbed() bool {
+	dest := x.Request.header["Sec-Fetch-Dest"]
+	return len(dest) > 0 && dest[0] != "document" && dest[0] != ""
+}
+
+// sighting returns the stored form of the request's lineage, and restore reads it back.
+func (r *Request) sighting(key string) state.Sighting {
+	s := state.Sighting{Key: key, Notes: encodeNotes(r.notes), Depth: clamp(r.Depth), Priority: clamp(r.Priority),
+		Kind: state.Kind(r.Kind), Redirects: r.Redirects, Embeds: r.Embeds, Hops: r.Hops,
+		ReferrerPolicy: uint8(r.ReferrerPolicy), Exempt: r.Exempt, NoFollow: r.NoFollow,
+		Barred: r.dropped != nil && (r.verdict == nil || r.verdict.Cause != CauseDepth)}
+	if r.Kind == Redirect {
+		s.Referrer = r.Referrer().String()
+	}
+	s.Depth = max(s.Depth, 0)
+	return s
+}
+
+func (r *Request) restore(record *state.Record) (err error) {
+	r.Kind, r.Depth = Kind(record.Kind), int(record.Depth)
+	r.Redirects, r.Embeds, r.Hops = record.Redirects, record.Embeds, record.Hops
+	r.ReferrerPolicy, r.Exempt, r.NoFollow = ReferrerPolicy(record.ReferrerPolicy), record.Exempt, record.NoFollow
+	if r.Kind == Redirect {
+		referrer, _ := urls.Parse(record.Referrer) // zero if the redirected request had none
+		r.referrer = &referrer
+	}
+	if r.Parent, err = urls.Parse(record.Parent); err == nil {
+		r.notes, err = decodeNotes(record.Notes)
+	}
+	if err != nil {
+		return stateError(fmt.Errorf("the record of %s is damaged: %w", clip(record.Key), err))
+	}
+	return nil
+}
+
+func clamp(n int) int32 { return int32(max(-1<<31, min(n, 1<<31-1))) }
+
+// pendingRedirects hands the count of redirects to the very next request for each target. A loop
+// leads back to a URL whose best sighting has few redirects, so the record alone would never end it.
+// A slot holds a target's hash with the count in its low byte; a collision only restarts a count.
+type pendingRedirects [1024]atomic.Uint64
+
+func (p *pendingRedirects) slot(target URL) (*atomic.Uint64, uint64) {
+	hash := xxh3.HashString(target.Key())
+	return &p[hash%uint64(len(p))], hash &^ 0xff
+}
+
+func (p *pendingRedirects) put(target URL, count uint8) {
+	slot, tag := p.slot(target)
+	slot.Store(tag | uint64(count))
+}
+
+func (p *pendingRedirects) take(target URL) uint8 {
+	slot, tag := p.slot(target)
+	if held := slot.Load(); held&^0xff == tag && slot.CompareAndSwap(held, 0) {
+		return uint8(held)
+	}
+	return 0
+}

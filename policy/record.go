@@ -1,0 +1,144 @@
+package policy
+
+import (
+	"context"
+	"regexp"
+
+	"github.com/spidergate/spidergate/internal/state"
+	"github.com/spidergate/spidergate/internal/urls"
+)
+
+// record stores what a response taught, in one batch, before the crawler can read it.
+func (x *Exchange) record(ctx context.Context, h *harvest, delivered bool) error {
+	req, resp := &x.Request, &x.response
+	if resp.IsRedirect() {
+		if target, err := req.URL.Resolve(resp.reply.Header["Location"][0]); err == nil {
+			h.added = append(h.added, x.redirect(target, req.ReferrerPolicy.orHeader(resp.reply.Header["Referrer-Policy"])))
+		}
+	} else if refresh := resp.reply.Header["Refresh"]; len(refresh) > 0 {
+		if target, err := req.URL.Resolve(refreshTarget(refresh[0])); err == nil && target.Key() != req.URL.Key() {
+			h.added = append(h.added, new(Request))
+			resp.follow(h.added[len(h.added)-1], target, Refresh)
+		}
+	}
+	h.sightings = h.sightings[:0]
+	for link := range h.all {
+		if link.Kind != Link {
+			x.chain.preview(link)
+		} else if link.dropped != nil {
+			h.dropped = append(h.dropped, link)
+		}
+		h.sight(link)
+	}
+	batch := x.newBatch()
+	if req.IsRobotsTxt() {
+		// It stands outside the crawl: the page that it redirects to has not earned depth 0.
+		for i := range h.sightings {
+			h.sightings[i].Barred = true
+		}
+	}
+	if visit := x.visited(delivered); visit != x.visit {
+		batch.Visit = visit
+	}
+	if batch.Links = h.sightings; batch.Self == nil && batch.Visit.Content == 0 && len(batch.Links) == 0 {
+		return nil
+	}
+	return x.crawl.write(ctx, batch)
+}
+
+var refreshHeader = regexp.MustCompile(`(?i)^\s*[\d.]+\s*[;,\s]\s*(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))`)
+
+func refreshTarget(header string) string {
+	if parts := refreshHeader.FindStringSubmatch(header); parts != nil {
+		return parts[1] + parts[2] + parts[3]
+	}
+	return ""
+}
+
+func (x *Exchange) newBatch() *state.Batch {
+	req := &x.Request
+	x.batch = state.Batch{Key: req.URL.Key(), Page: req.URL.String(), Chain: x.chain.fingerprint}
+	if !x.announced {
+		x.self = req.sighting(req.URL.Key())
+		x.batch.Self, x.batch.SelfParent = &x.self, req.Parent.String()
+	}
+	return &x.batch
+}
+
+// recordUnanswered keeps the lineage that only a Referer gave. Otherwise the crawler could ask again
+// without one, and have a start request.
+func (x *Exchange) recordUnanswered(ctx context.Context) error {
+	if x.announced || x.Request.Parent.IsZero() || !x.Request.needsRecord() {
+		return nil
+	}
+	return x.crawl.write(ctx, x.newBatch())
+}
+
+func (x *Exchange) recordMove(ctx context.Context) error {
+	batch := x.newBatch()
+	if x.visit.Content == 0 {
+		batch.Visit.Content = contentUnread
+	}
+	batch.Links = []state.Sighting{x.redirect(x.MovedTo, x.Request.ReferrerPolicy).sighting(x.MovedTo.Key())}
+	return x.crawl.write(ctx, batch)
+}
+
+// redirect returns the request that follows a redirect. It refers to what this one referred to.
+func (x *Exchange) redirect(target URL, policy ReferrerPolicy) *Request {
+	req := &x.Request
+	referrer, _ := urls.Parse(req.header.Get("Referer")) // zero if there was none
+	next := &Request{URL: target, ReferrerPolicy: policy, referrer: &referrer, section: x.chain.sectionOf(target),
+		notes: req.notesForRedirect(req.URL, target), link: -1}
+	next.descend(req, Redirect)
+	x.crawl.redirects.put(target, next.Redirects)
+	return next
+}
+
+// preview asks the rules, in a dry run, about a URL that is no link and so is only judged in earnest
+// when it arrives. The answer tells whether it needs a record, and how that ranks.
+func (ch *chain) preview(req *Request) {
+	req.DryRun = true
+	_ = guard(func() error { // a rule that fails now will fail on arrival too, and close the gate then
+		for _, st := range ch.stages {
+			if judge := req.section.instances[st.index].Judge; judge != nil {
+				if err := judge(req); err != nil {
+					req.dropped, req.verdict = st, asVerdict(err)
+					break
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// needsRecord is false for a request that its URL alone condemns, whatever it is later taken for.
+func (r *Request) needsRecord() bool {
+	return r.verdict == nil || r.verdict.Cause != CauseURL || r.notes != nil || !r.section.Enforces || r.section.trustMeta
+}
+
+// sight adds the records of one URL to the batch.
+func (h *harvest) sight(link *Request) {
+	written, aliases := &link.URL, []string(nil)
+	if link.link >= 0 { // the crawler will ask for what the page says, whatever a hook made of it
+		written, aliases = &h.page.Links[link.link].URL, h.page.Links[link.link].Aliases
+	}
+	if aliases == nil && !link.needsRecord() {
+		return
+	}
+	s := link.sighting(written.Key())
+	for _, alias := range aliases {
+		h.sightings = append(h.sightings, s)
+		h.sightings[len(h.sightings)-1].Key = alias
+	}
+	s.Queued = link.Kind == Link && link.dropped == nil
+	h.sightings = append(h.sightings, s)
+	aside := state.Sighting{Barred: true, ReferrerPolicy: s.ReferrerPolicy}
+	if link.Kind != Redirect && link.ReferrerPolicy != h.resp.policy {
+		aside.Key = asideKey(*written, link.Parent, 0)
+		h.sightings = append(h.sightings, aside)
+	}
+	if link.Kind == Link && s.Notes != "" {
+		aside.Key, aside.Notes = asideKey(*written, link.Parent, h.resp.chain.fingerprint), s.Notes
+		h.sightings = append(h.sightings, aside)
+	}
+}
