@@ -2,6 +2,7 @@ package traffic
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -194,7 +195,7 @@ func (b *replayBody) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := b.r.Read(p)
-	if err != nil && err != io.EOF && b.place != nil {
+	if err != nil && !errors.Is(err, io.EOF) && b.place != nil {
 		return n, b.place(err)
 	}
 	if b.cut {
