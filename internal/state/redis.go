@@ -110,10 +110,7 @@ func (s *redisStore) checkEviction(ctx context.Context) error {
 		return nil
 	}
 	err := s.client.within(ctx, redisTimeout, func(ctx context.Context) error {
-		if cluster, ok := s.client.UniversalClient.(*redis.ClusterClient); ok {
-			return cluster.ForEachMaster(ctx, check)
-		}
-		return check(ctx, s.client.UniversalClient.(*redis.Client))
+		return eachRedisMaster(ctx, s.client.UniversalClient, check)
 	})
 	return cmp.Or(err, refusal)
 }

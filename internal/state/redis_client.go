@@ -59,6 +59,14 @@ func newRedisClient(o *redis.UniversalOptions, log *slog.Logger) *redisClient {
 	return c
 }
 
+// eachRedisMaster calls visit for all masters at once.
+func eachRedisMaster(ctx context.Context, client redis.UniversalClient, visit func(context.Context, *redis.Client) error) error {
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		return cluster.ForEachMaster(ctx, visit)
+	}
+	return visit(ctx, client.(*redis.Client))
+}
+
 // within runs commands, which get timeout to finish.
 func (c *redisClient) within(ctx context.Context, timeout time.Duration, commands func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)

@@ -7,13 +7,14 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/zeebo/xxh3"
 )
 
 // placeSize is the width of what appendPlace appends.
-const placeSize = 5
+const placeSize = 13
 
 var (
 	lookupScript   = crawlScript("lookup", "sightings", "visits")
@@ -93,8 +94,10 @@ func redisRecord(key, sighting, visit string) (r Record, err error) {
 }
 
 // appendPlace appends whether a sighting belongs in the frontier, and where, for write.lua to read.
-func appendPlace(dst []byte, s *Sighting) []byte {
-	return binary.BigEndian.AppendUint32(append(dst, byte(bit(s.Queued))), uint32(s.Priority)^math.MaxInt32)
+// Equal priorities go by time, which keeps a page's links together and so makes them cheap to insert.
+func appendPlace(dst []byte, s *Sighting, found time.Time) []byte {
+	dst = binary.BigEndian.AppendUint32(append(dst, byte(bit(s.Queued))), uint32(s.Priority)^math.MaxInt32)
+	return binary.BigEndian.AppendUint64(dst, uint64(found.UnixNano()))
 }
 
 // An offer is a sighting that may beat the one in Redis.
@@ -148,11 +151,11 @@ func (c *redisCrawl) offers(batch *Batch, seed uint64) (offers []offer, skipped 
 
 // send calls Redis even with nothing to say, to learn whether the crawl is still there.
 func (c *redisCrawl) send(ctx context.Context, batch *Batch, offers []offer) error {
-	items := make([]any, 0, 2*len(offers))
-	encoded := make([]byte, 0, len(offers)*(len(batch.Page)+32))
+	items, now := make([]any, 0, 2*len(offers)), time.Now()
+	encoded := make([]byte, 0, len(offers)*(len(batch.Page)+48))
 	for _, o := range offers {
 		start := len(encoded)
-		encoded = appendPlace(appendSighting(encoded, o.Sighting, o.parent, batch.Chain), o.Sighting)
+		encoded = appendPlace(appendSighting(encoded, o.Sighting, o.parent, batch.Chain), o.Sighting, now)
 		items = append(items, o.Key, encoded[start:])
 	}
 	calls := c.chunks(items, 2, "", "")

@@ -25,7 +25,8 @@ func redisAt(url string) backend {
 // flushedRedisAt is a backend that empties the test's own server first.
 func flushedRedisAt(url string) backend {
 	return func(t *testing.T) func(Options) (Store, error) {
-		if err := redisAdmin(t, url).FlushAll(t.Context()).Err(); err != nil {
+		flush := func(ctx context.Context, node *redis.Client) error { return node.FlushAll(ctx).Err() }
+		if err := eachRedisMaster(t.Context(), redisAdmin(t, url), flush); err != nil {
 			t.Fatal(err)
 		}
 		return redisAt(url)(t)

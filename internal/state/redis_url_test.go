@@ -174,7 +174,8 @@ func TestRedisSingleNode(t *testing.T) {
 // survivesFailover kills the master of the fixture's crawl once its replica has caught up.
 func (s redisSetup) survivesFailover(f *fixture, master *testenv.RedisServer, replica redis.UniversalClient) {
 	f.link("p", Sighting{Key: urlA, Depth: 3})
-	s.await(replica, "crawl:main}:sightings", "keys", "*")
+	f.ok(f.store.(*redisStore).client.Set(f.Context(), redisCrawlPrefix("main")+"caught-up", "", 0).Err())
+	s.await(replica, "caught-up", "keys", "*")
 	master.Stop()
 	awaitRedis(s.T, "the failover", func() bool {
 		return f.crawl.Write(f.Context(), &Batch{Links: []Sighting{{Key: urlB}}}) == nil
@@ -243,6 +244,6 @@ func TestRedisCluster(t *testing.T) {
 		for _, server := range servers {
 			server.Stop()
 		}
-		wantRedisError(s.T, f.crawl.Write(s.Context(), &Batch{}), "refused")
+		wantRedisError(s.T, f.crawl.Write(s.Context(), &Batch{}), servers[0].Addr)
 	})
 }

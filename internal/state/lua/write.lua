@@ -10,9 +10,9 @@ local function better(a, b)
   return aHigh < bHigh or aHigh == bHigh and aLow < bLow
 end
 
--- A sighting ends in its place: a byte that is 1 if it is queued, and 4 that sort by priority.
+-- A sighting ends in its place: a byte that is 1 if it is queued, and 12 that sort the frontier.
 local function entry(url, sighting)
-  return sighting and string.byte(sighting, -5) == 1 and string.sub(sighting, -5) .. url
+  return sighting and string.byte(sighting, -13) == 1 and string.sub(sighting, -13) .. url
 end
 
 local urls = {}
@@ -28,8 +28,8 @@ if #urls > 0 then
       done = done or call('HMGET', visits, unpack(urls))
       if not done[i] then
         local from, to = entry(url, old), entry(url, new)
-        if from and from ~= to then leaving[#leaving + 1] = from end
-        if to and from ~= to then
+        if from then leaving[#leaving + 1] = from end
+        if to then
           n = #joining
           joining[n + 1], joining[n + 2] = '0', to
         end
