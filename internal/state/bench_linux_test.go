@@ -10,10 +10,10 @@ import (
 )
 
 // usage returns the CPU time of the whole process, background work included, and its peak memory.
-func usage() (cpu time.Duration, peakBytes int64) {
+func usage() (cpu time.Duration, peakBytes float64) {
 	var u syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &u)
-	return time.Duration(u.Utime.Nano() + u.Stime.Nano()), int64(u.Maxrss) << 10
+	return time.Duration(u.Utime.Nano() + u.Stime.Nano()), float64(u.Maxrss) * 1024
 }
 
 // A shape names the URLs of a crawl: it appends link i of a page.
@@ -171,7 +171,7 @@ func (c *crawler) scale(s shape, urls int) {
 	c.ok(c.store.Close())
 	c.ReportMetric(float64(written-start)/float64(urls), "cpu-ns/URL")
 	c.ReportMetric(float64(sampled-written)/samples, "cpu-ns/lookup")
-	c.ReportMetric(float64(peak)/1e6, "peak-RSS-MB")
+	c.ReportMetric(peak/1e6, "peak-RSS-MB")
 	c.ReportMetric(float64(dirSize(c, c.dir))/float64(urls), "disk-B/URL")
 }
 

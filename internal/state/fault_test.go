@@ -113,3 +113,36 @@ func TestPowerCutLosesOnlyTheLastSecond(t *testing.T) {
 		after.equal("the buffered write is seen", after.lookup(urlA).Seen, true)
 	}
 }
+
+func TestCallsMayRaceWithDeleteAndClose(t *testing.T) {
+	f := newFixture(t, inMemory, Options{})
+	var callers sync.WaitGroup
+	progress := make(chan struct{}, 1)
+	for range 4 {
+		callers.Go(func() {
+			for n := 0; ; n++ {
+				c, err := f.store.Open(t.Context(), "main")
+				if err == nil {
+					_, _, listErr := c.Frontier(t.Context(), "", 5)
+					err = errors.Join(listErr, c.Write(t.Context(), numberedPage(n)))
+				}
+				if errors.Is(err, errClosed) {
+					return
+				}
+				if err != nil && !errors.Is(err, ErrDeleted) {
+					t.Errorf("got %v, want success, ErrDeleted or errClosed", err)
+				}
+				select {
+				case progress <- struct{}{}:
+				default:
+				}
+			}
+		})
+	}
+	for range 20 {
+		<-progress
+		f.ok(f.store.Delete(t.Context(), "main"))
+	}
+	f.ok(f.store.Close())
+	callers.Wait()
+}

@@ -19,7 +19,8 @@ func (p *packer) add(name string, value []byte) {
 	list = binary.AppendUvarint(list, uint64(tail))
 	list = appendText(list, name[head:len(name)-tail])
 	list = binary.AppendUvarint(list, uint64(len(value)))
-	p.list, p.last = append(list, value...), name
+	list = append(list, value...)
+	p.list, p.last = list, name
 }
 
 func sharedSuffix(a, b string) int {
