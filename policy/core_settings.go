@@ -52,6 +52,8 @@ type Transfer struct {
 	Rewrites bool
 	// Enforces is ENFORCE.
 	Enforces bool
+	// RefusalStatus is REFUSAL_STATUS.
+	RefusalStatus int
 }
 
 // A section is the settings and middlewares for some hosts of a crawl: those that an entry under
@@ -60,20 +62,19 @@ type section struct {
 	Transfer
 	refuseUnknown bool
 	trustMeta     bool
-	refusalStatus int
 	instances     []*instance // by stage
 }
 
 func newSection(settings view) *section {
 	return &section{
 		Transfer: Transfer{
-			Timeout:  downloadTimeout.in(settings).Duration,
-			MaxSize:  int64(downloadMaxSize.in(settings)),
-			Enforces: enforce.in(settings),
-			Rewrites: enforce.in(settings) && blockedLinks.in(settings) != "keep",
+			Timeout:       downloadTimeout.in(settings).Duration,
+			MaxSize:       int64(downloadMaxSize.in(settings)),
+			Enforces:      enforce.in(settings),
+			RefusalStatus: refusalStatus.in(settings),
+			Rewrites:      enforce.in(settings) && blockedLinks.in(settings) != "keep",
 		},
 		refuseUnknown: unknownURLs.in(settings) == "refuse",
 		trustMeta:     trustMeta.in(settings),
-		refusalStatus: refusalStatus.in(settings),
 	}
 }

@@ -143,8 +143,13 @@ func (x *Exchange) Transfer() Transfer { return x.Request.section.Transfer }
 // KnowsLinks reports whether the crawl has nothing to learn from this URL's body unless it has
 // changed. If it has, a 304 would hide links that the crawler will follow from its cache.
 func (x *Exchange) KnowsLinks() bool {
+	return x.KnownAsFile() || x.visit.Stamp == x.stamp()
+}
+
+// KnownAsFile reports whether the crawl has fetched this URL, and found it to be no page.
+func (x *Exchange) KnownAsFile() bool {
 	content := x.visit.Content &^ offsiteVisit
-	return content == contentOther || content == contentStylesheet || content == contentPage && x.visit.Stamp == x.stamp()
+	return content == contentOther || content == contentStylesheet
 }
 
 func (x *Exchange) stamp() uint64 {
@@ -163,6 +168,13 @@ func (x *Exchange) Fail(ctx context.Context, status int, by string, cause error)
 	}
 	x.decide(outcome, status, &Block{By: by, Reason: cause.Error()})
 	_ = x.recordUnanswered(ctx) // the crawler is already told of a failure, and learns no link
+}
+
+// Cut notes that the body broke off after Respond had passed it.
+func (x *Exchange) Cut(cause error) {
+	x.figures.Errors = 1
+	x.crawl.stats.Counter("downloader/exception_count").Inc(nil)
+	x.crawl.log.Warn("body cut short", "url", clip(x.Request.URL.String()), "reason", clip(cause.Error()))
 }
 
 // Close ends the exchange, whose response had that many bytes of body. Its Answer is void after this.

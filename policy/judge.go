@@ -14,7 +14,7 @@ import (
 func (x *Exchange) judge(ctx context.Context, report func(*stage, *Block)) (first *Block, err error) {
 	req := &x.Request
 	if req.Parent.IsZero() && req.section.refuseUnknown && !req.Exempt && !req.IsRobotsTxt() {
-		first = &Block{By: blockedByLineage, Status: req.section.refusalStatus,
+		first = &Block{By: blockedByLineage, Status: req.section.RefusalStatus,
 			Reason: `no page of this crawl led to this URL, and UNKNOWN_URLS is "refuse"`,
 			Remedy: `add it to START_URLS, or set UNKNOWN_URLS to "start"`}
 	}

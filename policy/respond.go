@@ -35,6 +35,8 @@ type Answer struct {
 	Errback *Block
 	// Edits, in ascending order, rename the dropped links in what Reply.Body returned.
 	Edits []Edit
+	// Dropped holds the links that were dropped.
+	Dropped []*Request
 }
 
 // Respond puts a response through the chain, and records its links. It fails with the error of
@@ -73,9 +75,9 @@ func (x *Exchange) Respond(ctx context.Context, reply Reply) (Answer, error) {
 		x.decide(Fetched, reply.Status, nil)
 	}
 	if !req.section.Enforces {
-		return Answer{}, nil
+		return Answer{Dropped: h.dropped}, nil
 	}
-	if answer.Block == nil && req.section.Rewrites {
+	if answer.Dropped = h.dropped; answer.Block == nil && req.section.Rewrites {
 		answer.Edits = h.edit()
 	}
 	return answer, nil

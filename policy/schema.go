@@ -194,8 +194,18 @@ type SettingInfo struct {
 }
 
 // DescribeSettings lists every setting, by name.
-func (e *Engine) DescribeSettings() []SettingInfo {
-	s := e.plan.Load().schema
+func (e *Engine) DescribeSettings() []SettingInfo { return e.plan.Load().describe() }
+
+// DescribeSettings lists every setting that the configuration's middlewares have, by name.
+func (c Config) DescribeSettings() ([]SettingInfo, error) {
+	s, err := newSchema(c.Middlewares)
+	if err != nil {
+		return nil, err
+	}
+	return s.describe(), nil
+}
+
+func (s *schema) describe() []SettingInfo {
 	owners := map[string]string{}
 	for _, def := range slices.Backward(s.middlewares) {
 		for _, setting := range def.Settings {

@@ -74,7 +74,7 @@ type Block struct {
 
 func (v *Verdict) block(by string, req *Request) *Block {
 	return &Block{By: by, Reason: v.explain(req), Remedy: v.Remedy, RetryAfter: v.RetryAfter,
-		Status: cmp.Or(v.Status, req.section.refusalStatus)}
+		Status: cmp.Or(v.Status, req.section.RefusalStatus)}
 }
 
 // ErrState marks the errors of the store. Without it nothing can be judged, so nothing passes.

@@ -1,0 +1,121 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A client is a crawler's TCP connection, beneath any TLS.
+type client struct {
+	net.Conn
+	listener *listener
+	tunnel   *tunnel // set by CONNECT
+
+	unread []byte // what came in with the CONNECT
+
+	writing sync.Mutex // TLS may write from the goroutine that reads
+	// corked, while not nil, gathers writes, so that a body's TLS records take few system calls.
+	corked *buffer
+	// writeBy is the write deadline, which is renewed only when it is getting near.
+	writeBy time.Time
+	closed  atomic.Bool
+}
+
+type clientKey struct{}
+
+// A layer is what net/http is given: a client, perhaps within TLS, behind a repair of its requests.
+type layer interface{ client() *client }
+
+func withClient(ctx context.Context, c net.Conn) context.Context {
+	return context.WithValue(ctx, clientKey{}, c.(layer))
+}
+
+func (c *client) peer() netip.Addr {
+	return c.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap().WithZone("")
+}
+
+func (c *client) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.unread)
+	if c.unread = c.unread[n:]; len(c.unread) == 0 {
+		c.unread = nil
+	}
+	return n, nil
+}
+
+func (c *client) Write(p []byte) (int, error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if c.corked == nil {
+		return c.send(p)
+	}
+	c.corked.bytes = append(c.corked.bytes, p...)
+	return len(p), nil
+}
+
+// cork holds back writes, of up to a piece with its TLS overhead, until uncork.
+func (c *client) cork() {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.corked = newBuffer(pieceBuffer)
+}
+
+func (c *client) uncork() error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	_, err := c.send(c.corked.bytes)
+	c.corked.free()
+	c.corked = nil
+	return err
+}
+
+// send gives up on a crawler that takes nothing for the client timeout, however slow it is otherwise.
+func (c *client) send(p []byte) (sent int, err error) {
+	timeout := c.listener.server.pipeline.limits.ClientTimeout
+	for {
+		if now := time.Now(); c.writeBy.Sub(now) < timeout {
+			c.writeBy = now.Add(timeout + timeout/8)
+			_ = c.Conn.SetWriteDeadline(c.writeBy) // it fails only on a closed connection, as will the write
+		}
+		n, err := c.Conn.Write(p[sent:])
+		if sent += n; n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return sent, err
+		}
+	}
+}
+
+// SetDeadline and SetWriteDeadline leave the write deadline to send.
+func (c *client) SetDeadline(t time.Time) error    { return c.SetReadDeadline(t) }
+func (c *client) SetWriteDeadline(time.Time) error { return nil }
+
+// CloseWrite lets net/http finish a response before it hangs up on an unread request.
+func (c *client) CloseWrite() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return nil
+}
+
+func (c *client) Close() error {
+	if c.closed.Swap(true) {
+		return nil
+	}
+	c.listener.server.connections.Add(-1)
+	return c.Conn.Close()
+}
+
+// reset hangs up so that the crawler sees an error, where a plain close would end a body.
+func (c *client) reset() {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	c.Close()
+}

@@ -1,0 +1,58 @@
+package upstream
+
+import (
+	"net"
+	"os"
+	"sync"
+	"syscall"
+)
+
+const readAheadBytes = 256 << 10
+
+var readAheads = sync.Pool{New: func() any { return new([readAheadBytes]byte) }}
+
+// A socket is a TCP connection, beneath any TLS, with two tricks.
+type socket struct {
+	net.Conn
+	raw syscall.RawConn
+
+	// noWait makes Read fail with os.ErrDeadlineExceeded rather than wait, which TLS survives.
+	noWait bool
+	// readAhead, lent for the length of a large body, saves the system call for each TLS record.
+	readAhead *[readAheadBytes]byte
+	unread    []byte
+
+	attempt readAttempt
+}
+
+func (s *socket) Read(p []byte) (n int, err error) {
+	if len(s.unread) == 0 {
+		if s.readAhead == nil {
+			return s.read(p)
+		}
+		n, err = s.read(s.readAhead[:])
+		s.unread = s.readAhead[:n]
+	}
+	n = copy(p, s.unread)
+	s.unread = s.unread[n:]
+	return n, err
+}
+
+func (s *socket) read(p []byte) (int, error) {
+	if s.noWait {
+		return s.readNow(p)
+	}
+	return s.Conn.Read(p)
+}
+
+var errWouldWait = os.ErrDeadlineExceeded
+
+// returnReadAhead reports whether all that it held was read.
+func (s *socket) returnReadAhead() (drained bool) {
+	drained = len(s.unread) == 0
+	if s.readAhead != nil {
+		readAheads.Put(s.readAhead)
+	}
+	s.readAhead, s.unread = nil, nil
+	return drained
+}
