@@ -42,7 +42,7 @@ type Stats struct {
 
 func stat[T any](s *Stats, name string, create func() *T) *T {
 	found, ok := s.byName.Load(name)
-	if !ok && (s.names.Load() < maxStatNames && len(name) <= maxStatName || name == overflowStat) {
+	if !ok && s.hasRoomFor(name) {
 		if found, ok = s.byName.LoadOrStore(strings.ToValidUTF8(strings.Clone(name), "?"), create()); !ok {
 			s.names.Add(1)
 		}
@@ -54,6 +54,15 @@ func stat[T any](s *Stats, name string, create func() *T) *T {
 		s.Counter(overflowStat).Inc(nil)
 	}
 	return create()
+}
+
+// hasRoomFor keeps some room for the engine's own stats, which a middleware's must not crowd out.
+func (s *Stats) hasRoomFor(name string) bool {
+	limit := int64(maxStatNames)
+	if family, _, _ := strings.Cut(name, "/"); family == "spidergate" || family == "downloader" || family == "spider_exceptions" {
+		limit *= 2
+	}
+	return s.names.Load() < limit && len(name) <= maxStatName || name == overflowStat
 }
 
 // Counter returns the sum of that name. Keep it, where it is counted often.
