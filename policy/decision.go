@@ -49,6 +49,20 @@ type Decision struct {
 	Dropped []*Request `json:"-"`
 }
 
+// DroppedBy yields the name of a middleware and a count for each run of Dropped that it dropped.
+func (d *Decision) DroppedBy(yield func(middleware string, links int) bool) {
+	for rest := d.Dropped; len(rest) > 0; {
+		by, n := rest[0].dropped, 1
+		for n < len(rest) && rest[n].dropped == by {
+			n++
+		}
+		if by != nil && !yield(by.name, n) {
+			return
+		}
+		rest = rest[n:]
+	}
+}
+
 type observer struct{ see func(*Decision) }
 
 // Observe calls see with each decision, until stop is called. It runs on the request's goroutine,

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -159,6 +160,15 @@ func (e *Engine) Settings(crawl string) (settings map[string]json.RawMessage, ta
 	return settings, tagOf(settings)
 }
 
+// Changes returns the live changes made for a crawl, or with "" for all crawls, as a merge patch.
+func (e *Engine) Changes(crawl string) map[string]json.RawMessage {
+	changes := view{e.plan.Load().live[crawl]}.document()
+	if string(changes[prioritiesSetting]) == "{}" {
+		delete(changes, prioritiesSetting)
+	}
+	return changes
+}
+
 func tagOf(settings map[string]json.RawMessage) string {
 	return fmt.Sprintf("%016x", xxh3.Hash(fmt.Appendf(nil, "%s", settings)))
 }
@@ -193,8 +203,8 @@ func (e *Engine) Change(ctx context.Context, crawl string, patch map[string]any,
 		if priorities, ok := patch[prioritiesSetting]; ok && priorities == nil {
 			maps.DeleteFunc(changes, func(name string, _ liveChange) bool { return strings.HasPrefix(name, priorityPrefix) })
 		}
-		for name, raw := range flat {
-			if raw == nil {
+		for _, name := range slices.Sorted(maps.Keys(flat)) {
+			if raw := flat[name]; raw == nil {
 				delete(changes, name)
 			} else if _, err := p.parseValue(name, raw); err != nil {
 				return false, invalidChange{fmt.Errorf("%s: %w", name, err)}
