@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -121,5 +122,31 @@ func TestPathsInAConfigFileAreTakenFromItsFolder(t *testing.T) {
 	}
 	if s.DataDir != filepath.Join(dir, "data") || s.Items != "here.jsonl" {
 		t.Errorf("got data_dir %q and items %q", s.DataDir, s.Items)
+	}
+}
+
+func TestEveryKeyAndFlagIsInTheDocs(t *testing.T) {
+	page, err := os.ReadFile("../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var rows []string
+	for field := range reflect.TypeFor[config]().Fields() {
+		key := field.Tag.Get("json")
+		if field.Type.Kind() == reflect.Struct && field.Type.Name() == "" {
+			for inner := range field.Type.Fields() {
+				rows = append(rows, fmt.Sprintf("| `%s.%s` |", key, inner.Tag.Get("json")))
+			}
+		} else if key != "" {
+			rows = append(rows, fmt.Sprintf("| `%s` |", key))
+		}
+	}
+	for _, o := range options {
+		rows = append(rows, fmt.Sprintf("| `%s` | `--%s` |", o.key, o.flag))
+	}
+	for _, row := range rows {
+		if !strings.Contains(string(page), row) {
+			t.Errorf("docs/configuration.md has no row %s", row)
+		}
 	}
 }
