@@ -128,7 +128,8 @@ func Start(t testing.TB, parts ...Object) *Proxy {
 	return Serve(t, Command(t, "--config", WriteConfig(t, parts...)))
 }
 
-var banner = regexp.MustCompile(`(?s)Proxy +(\S+).*Dashboard +(http://[^/]+).*\n +CA +([^\n]+)\n`)
+var banner = regexp.MustCompile(`(?s)Proxy +(\S+).*Dashboard +(http://[^/]+).*\n +CA +([^\n]+)\n|` +
+	`"proxy":"([^"]+)","admin":"([^"]+)".*?"ca_file":"([^"]+)"`) // as text, or as a JSON log line
 
 // Serve starts cmd, and waits until it has announced its addresses.
 func Serve(t testing.TB, cmd *exec.Cmd) *Proxy {
@@ -149,7 +150,7 @@ func Serve(t testing.TB, cmd *exec.Cmd) *Proxy {
 		}
 	})
 	found := p.Await(banner)
-	p.URL, p.Admin, p.CAFile = found[1], found[2], found[3]
+	p.URL, p.Admin, p.CAFile = found[1]+found[4], found[2]+found[5], found[3]+found[6]
 	return p
 }
 
