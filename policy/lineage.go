@@ -3,6 +3,7 @@ package policy
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
@@ -57,7 +58,7 @@ func (x *Exchange) trace(ctx context.Context) error {
 		return err
 	}
 	if !isStart && req.Parent.IsZero() && x.fetchesEmbed() {
-		req.Kind = Embed
+		req.Kind, req.Embeds = Embed, 1
 	}
 	if !req.DryRun {
 		req.Redirects = max(req.Redirects, x.crawl.redirects.take(req.URL))
@@ -80,7 +81,10 @@ func (x *Exchange) adopt(ctx context.Context, record *state.Record) error {
 	if err := req.restore(record); err != nil {
 		return err
 	}
-	x.announced, x.seenOnPage = true, record.Queued || req.notes != nil
+	// A barred redirect that is fetched after all is recorded afresh, or any link would outrank it:
+	// a start page that robots.txt redirects to would be deepened by its own link to itself.
+	x.announced = !record.Barred || req.Kind != Redirect
+	x.seenOnPage = record.Queued || req.notes != nil
 	x.judged = x.seenOnPage && record.Chain == x.chain.fingerprint
 	if x.judged || req.Kind != Link || !x.chain.editsLinks {
 		return nil
@@ -113,14 +117,17 @@ func (x *Exchange) traceReferer(ctx context.Context, unseen bool) error {
 		return stateError(err)
 	}
 	page, link := &x.records[0], &x.records[1]
-	if !page.Seen {
-		return nil
+	switch {
+	case link.Seen:
+		if req.ReferrerPolicy = ReferrerPolicy(link.ReferrerPolicy); Kind(link.Kind) == Redirect {
+			req.restoreReferrer(link)
+		}
+	case page.Seen:
+		req.ReferrerPolicy = ReferrerPolicy(page.Visit.ReferrerPolicy)
+	default:
+		req.ReferrerPolicy = req.ReferrerPolicy.withoutPermissions()
 	}
-	req.ReferrerPolicy = ReferrerPolicy(page.Visit.ReferrerPolicy)
-	if link.Seen {
-		req.ReferrerPolicy = ReferrerPolicy(link.ReferrerPolicy)
-	}
-	if unseen {
+	if unseen && page.Seen {
 		parent := Request{URL: x.sent, Depth: int(page.Depth), Redirects: page.Redirects, Embeds: page.Embeds,
 			Hops: page.Hops, Offsite: page.Visit.Content&offsiteVisit != 0}
 		kind := Link
@@ -137,9 +144,14 @@ func isTrimmed(sent, page, target URL) bool {
 	return sent.Path() == "/" && sent.Query() == "" && sent.Origin() == page.Origin() && page.Origin() != target.Origin()
 }
 
+// fetchesEmbed reports whether a browser wants the URL as a part of a page. Over plain HTTP it sends
+// no Sec-Fetch-Dest, and only Accept tells, for images and stylesheets.
 func (x *Exchange) fetchesEmbed() bool {
-	dest := x.Request.header["Sec-Fetch-Dest"]
-	return len(dest) > 0 && dest[0] != "document" && dest[0] != ""
+	if dest := x.Request.header.Get("Sec-Fetch-Dest"); dest != "" {
+		return dest != "document"
+	}
+	accept := x.Request.header.Get("Accept")
+	return strings.HasPrefix(accept, "image/") || strings.HasPrefix(accept, "text/css")
 }
 
 // sighting returns the stored form of the request's lineage, and restore reads it back.
@@ -160,8 +172,7 @@ func (r *Request) restore(record *state.Record) (err error) {
 	r.Redirects, r.Embeds, r.Hops = record.Redirects, record.Embeds, record.Hops
 	r.ReferrerPolicy, r.Exempt, r.NoFollow = ReferrerPolicy(record.ReferrerPolicy), record.Exempt, record.NoFollow
 	if r.Kind == Redirect {
-		referrer, _ := urls.Parse(record.Referrer) // zero if the redirected request had none
-		r.referrer = &referrer
+		r.restoreReferrer(record)
 	}
 	if r.Parent, err = urls.Parse(record.Parent); err == nil {
 		r.notes, err = decodeNotes(record.Notes)
@@ -170,6 +181,11 @@ func (r *Request) restore(record *state.Record) (err error) {
 		return stateError(fmt.Errorf("the record of %s is damaged: %w", clip(record.Key), err))
 	}
 	return nil
+}
+
+func (r *Request) restoreReferrer(redirect *state.Record) {
+	referrer, _ := urls.Parse(redirect.Referrer) // zero if the redirected request had none
+	r.referrer = &referrer
 }
 
 func clamp(n int) int32 { return int32(max(-1<<31, min(n, 1<<31-1))) }

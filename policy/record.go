@@ -11,9 +11,11 @@ import (
 // record stores what a response taught, in one batch, before the crawler can read it.
 func (x *Exchange) record(ctx context.Context, h *harvest, delivered bool) error {
 	req, resp := &x.Request, &x.response
+	h.sightings = h.sightings[:0]
 	if resp.IsRedirect() {
 		if target, err := req.URL.Resolve(resp.reply.Header["Location"][0]); err == nil {
-			h.added = append(h.added, x.redirect(target, req.ReferrerPolicy.orHeader(resp.reply.Header["Referrer-Policy"])))
+			next := x.redirect(target, req.ReferrerPolicy.orHeader(resp.reply.Header["Referrer-Policy"]))
+			h.added, h.sightings = append(h.added, next), x.appendRedirectAsides(h.sightings, next)
 		}
 	} else if refresh := resp.reply.Header["Refresh"]; len(refresh) > 0 {
 		if target, err := req.URL.Resolve(refreshTarget(refresh[0])); err == nil && target.Key() != req.URL.Key() {
@@ -21,7 +23,6 @@ func (x *Exchange) record(ctx context.Context, h *harvest, delivered bool) error
 			resp.follow(h.added[len(h.added)-1], target, Refresh)
 		}
 	}
-	h.sightings = h.sightings[:0]
 	for link := range h.all {
 		if link.Kind != Link {
 			x.chain.preview(link)
@@ -79,7 +80,8 @@ func (x *Exchange) recordMove(ctx context.Context) error {
 	if x.visit.Content == 0 {
 		batch.Visit.Content = contentUnread
 	}
-	batch.Links = []state.Sighting{x.redirect(x.MovedTo, x.Request.ReferrerPolicy).sighting(x.MovedTo.Key())}
+	next := x.redirect(x.MovedTo, x.Request.ReferrerPolicy)
+	batch.Links = x.appendRedirectAsides([]state.Sighting{next.sighting(next.URL.Key())}, next)
 	return x.crawl.write(ctx, batch)
 }
 
@@ -92,6 +94,21 @@ func (x *Exchange) redirect(target URL, policy ReferrerPolicy) *Request {
 	next.descend(req, Redirect)
 	x.crawl.redirects.put(target, next.Redirects)
 	return next
+}
+
+// appendRedirectAsides makes a link's referrer policy outlast a redirect, whichever Referer the
+// crawler then sends: the URL that redirected, or once more the one that it sent for that URL.
+func (x *Exchange) appendRedirectAsides(sightings []state.Sighting, next *Request) []state.Sighting {
+	aside := state.Sighting{Barred: true, ReferrerPolicy: uint8(next.ReferrerPolicy)}
+	if next.ReferrerPolicy != NoPolicy {
+		aside.Key = asideKey(next.URL, next.Parent, 0)
+		sightings = append(sightings, aside)
+	}
+	if !x.sent.IsZero() && (next.ReferrerPolicy != NoPolicy || next.Referrer().Key() != x.sent.Key()) {
+		aside.Key, aside.Kind, aside.Referrer = asideKey(next.URL, x.sent, 0), state.Redirect, next.Referrer().String()
+		sightings = append(sightings, aside)
+	}
+	return sightings
 }
 
 // preview asks the rules, in a dry run, about a URL that is no link and so is only judged in earnest

@@ -58,6 +58,18 @@ func ParseReferrerPolicy(value any) (ReferrerPolicy, error) {
 	return NoPolicy, want("one of "+strings.Join(referrerPolicyNames[1:], ", "), value)
 }
 
+// withoutPermissions returns p if it never tells more than the default, else the nearest policy that
+// does not. What one page allows for its own URL is no licence to disclose another.
+func (p ReferrerPolicy) withoutPermissions() ReferrerPolicy {
+	switch p {
+	case NoReferrer, SameOrigin, StrictOrigin:
+		return p
+	case Origin:
+		return StrictOrigin
+	}
+	return NoPolicy
+}
+
 // orToken returns the W3C policy that a site named, or p if the name is none of them.
 func (p ReferrerPolicy) orToken(token string) ReferrerPolicy {
 	if token == "" {
