@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync/atomic"
 
@@ -144,7 +145,7 @@ func (in *instance) fits(settings view) bool {
 func (c *crawl) construct(def Definition, settings view) (*instance, error) {
 	in := &instance{name: def.Name, version: def.Version, read: map[string]string{}}
 	in.crawler = &Crawler{Name: c.name, Stats: c.stats, Log: c.log.With("middleware", def.Name),
-		Transport: c.engine.Transport, crawl: c, settings: settings, read: in.read}
+		Transport: cmp.Or[http.RoundTripper](c.engine.Transport, noNetwork{}), crawl: c, settings: settings, read: in.read}
 	var built Middleware
 	err := guard(func() (err error) { built, err = def.New(in.crawler); return })
 	in.crawler.read = nil

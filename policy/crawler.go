@@ -2,8 +2,10 @@ package policy
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/spidergate/spidergate/internal/state"
@@ -16,6 +18,7 @@ type Crawler struct {
 	Stats *Stats
 	Log   *slog.Logger
 	// Transport reaches origins as proxied requests do, through the address guard, but unjudged.
+	// It follows no redirect and has no timeout of its own. Its errors are OriginErrors.
 	Transport http.RoundTripper
 
 	crawl    *crawl
@@ -23,6 +26,13 @@ type Crawler struct {
 	read     map[string]string // the JSON of each setting read; nil once built
 	opened   []func()
 	closed   []func(reason string)
+}
+
+// noNetwork is the transport of an engine that was given none.
+type noNetwork struct{}
+
+func (noNetwork) RoundTrip(*http.Request) (*http.Response, error) {
+	return nil, errors.New("the engine has no transport")
 }
 
 // Why a middleware is closed.
@@ -71,4 +81,34 @@ func (c *Crawler) Spend(ctx context.Context, req *Request, quotas ...Quota) (exh
 func (c *Crawler) Acquire(ctx context.Context, pace Pace) (release func(pause time.Duration), wait time.Duration, err error) {
 	release, wait, err = c.crawl.state.Acquire(ctx, pace)
 	return release, wait, stateError(err)
+}
+
+// AskLaterGates puts a request to the gates after this middleware's own, in a dry run. A gate that
+// is about to wait returns the error, if there is one: the request is then refused at once, in the
+// name of the gate that would have refused it after the wait.
+func (c *Crawler) AskLaterGates(ctx context.Context, req *Request) error {
+	instances := req.section.instances
+	own := slices.IndexFunc(instances, func(in *instance) bool { return in.crawler == c })
+	for _, in := range instances[own+1:] {
+		if in.Admit == nil {
+			continue
+		}
+		question := *req
+		question.DryRun, question.header = true, req.header.Clone()
+		// Any other error comes up again, under its own name, when that gate is asked in earnest.
+		if verdict := asVerdict(guard(func() error { return askGate(ctx, in, &question) })); verdict != nil {
+			theirs := *verdict
+			theirs.by = in.name
+			return &theirs
+		}
+	}
+	return nil
+}
+
+func askGate(ctx context.Context, in *instance, req *Request) error {
+	done, err := in.Admit(ctx, req)
+	if done != nil {
+		done(nil)
+	}
+	return err
 }

@@ -31,6 +31,19 @@ type Verdict struct {
 	// Status, if not 0, replaces REFUSAL_STATUS.
 	Status     int
 	RetryAfter time.Duration
+	// Origin, if not nil, is what the request would have met, and is reported in place of a refusal.
+	Origin OriginError
+
+	by string // the middleware that it comes from, if not the one that returns it
+}
+
+// An OriginError is an error of Crawler.Transport: the origin is dead, or its address is forbidden.
+type OriginError interface {
+	error
+	// Status is 502 or 504.
+	Status() int
+	// Describe returns the proxy error type of RFC 9209, and whether the address guard is the cause.
+	Describe() (errorType, remedy string, forbidden bool)
 }
 
 // Drop returns a Verdict with the given reason.
@@ -70,11 +83,22 @@ type Block struct {
 	RetryAfter time.Duration
 	// Failed tells a hook's failure from its verdict.
 	Failed bool
+	// ErrorType is the proxy error type of RFC 9209, if the cause is an OriginError.
+	ErrorType string
 }
 
 func (v *Verdict) block(by string, req *Request) *Block {
-	return &Block{By: by, Reason: v.explain(req), Remedy: v.Remedy, RetryAfter: v.RetryAfter,
+	block := &Block{By: cmp.Or(v.by, by), Reason: v.explain(req), Remedy: v.Remedy, RetryAfter: v.RetryAfter,
 		Status: cmp.Or(v.Status, req.section.RefusalStatus)}
+	if v.Origin == nil {
+		return block
+	}
+	errorType, remedy, forbidden := v.Origin.Describe()
+	if forbidden {
+		return &Block{By: BlockedByNetwork, Reason: v.Origin.Error(), Remedy: remedy, Status: req.section.RefusalStatus, ErrorType: errorType}
+	}
+	block.Status, block.Remedy, block.ErrorType = v.Origin.Status(), cmp.Or(remedy, v.Remedy), errorType
+	return block
 }
 
 // ErrState marks the errors of the store. Without it nothing can be judged, so nothing passes.

@@ -7,7 +7,12 @@ import "github.com/spidergate/spidergate/policy"
 // All returns the built-in middlewares.
 func All() []policy.Definition {
 	return []policy.Definition{
+		Budget,
+		Throttle,
 		HTTPError,
+		Traps,
+		Robots,
+		Rules,
 		Offsite,
 		Referer,
 		URLLength,
