@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 )
 
 // judge puts an arrived request to the whole chain, and returns the first refusal. If report is not
@@ -69,7 +67,7 @@ func (x *Exchange) hookFailure(st *stage, failure error) *Block {
 func (x *Exchange) judgeAt(st *stage) error {
 	req := &x.Request
 	own, pages := req.section.instances[st.index], req.section.instances[st.index]
-	if x.chain.editsLinks && !req.Parent.IsZero() {
+	if (x.chain.editsLinks || req.notes != nil) && !req.Parent.IsZero() {
 		pages = x.chain.sectionOf(req.Parent).instances[st.index]
 	}
 	earlier := req.noteBy(st.name)
@@ -91,44 +89,17 @@ func (x *Exchange) judgeAt(st *stage) error {
 	}
 	switch {
 	case req.Parent.IsZero() && own.Start != nil && !req.IsRobotsTxt():
-		return guard(func() error { return own.Start(req) })
-	case req.Parent.IsZero() || pages.Output == nil:
+		before := req.snapshot()
+		if err := guard(func() error { return own.Start(req) }); err != nil {
+			return err
+		}
+		return req.noteEdits(own, &before, 0) // for its redirects
+	case req.Parent.IsZero() || dropped && pages.Output == nil:
 		return nil
-	case req.Kind != Link || x.judged:
+	case req.Kind != Link || x.judged || pages.Output == nil || earlier != nil && earlier.Fingerprint == pages.fingerprint:
 		return earlier.replay(req)
 	}
 	return x.rehearse(pages, earlier)
-}
-
-// rehearse puts a link that an output hook has not judged under this chain to it now, on a stand-in
-// for its page. If the hook turns out to need the page, its earlier word stands.
-func (x *Exchange) rehearse(in *instance, earlier *note) error {
-	req := &x.Request
-	link := *req
-	link.DryRun, link.readPage, link.header, link.Meta.Values = true, false, req.header.Clone(), maps.Clone(req.Meta.Values)
-	page := &Response{chain: x.chain, reply: Reply{Status: http.StatusOK, Header: http.Header{}, HTML: true},
-		Request: &Request{URL: req.Parent, Method: http.MethodGet, Depth: max(req.Depth-1, 0), Arrived: true, DryRun: true}}
-	result := &Result{Requests: []*Request{&link}}
-	err := guard(func() error { return in.Output(page, result) })
-	needsPage := page.readPage || link.readPage
-	switch {
-	case needsPage && (x.seenOnPage || err != nil && asVerdict(err) == nil):
-		return earlier.replay(req)
-	case err != nil:
-		return err
-	}
-	kept := slices.IndexFunc(result.Requests, func(r *Request) bool {
-		return r == &link || r != nil && r.URL.Key() == req.URL.Key()
-	})
-	if kept < 0 {
-		return Drop("%s", link.verdict.explain(&link))
-	}
-	if edited := result.Requests[kept]; edited == &link {
-		req.URL, req.Priority, req.Meta = link.URL, link.Priority, link.Meta
-		clear(req.header)
-		maps.Copy(req.Header(), link.header)
-	}
-	return nil
 }
 
 func (x *Exchange) admit(ctx context.Context, st *stage) error {

@@ -35,21 +35,55 @@ var metaOptions = map[string]func(*Meta, any) error{
 	"depth_reset":            func(m *Meta, v any) (err error) { m.DepthReset, err = parseBool(v); return },
 }
 
-// Set sets the option of that name in Spidergate-Meta, or else one of the Values.
+// Set sets the option of that name in Spidergate-Meta, or else one of the Values. Nil unsets it.
 func (m *Meta) Set(key string, value any) error {
-	if set, ok := metaOptions[key]; ok {
+	set, isOption := metaOptions[key]
+	switch {
+	case isOption && value != nil:
 		return set(m, value)
+	case isOption:
+		others := m.All()
+		delete(others, key)
+		*m = Meta{}
+		for key, value := range others {
+			_ = m.Set(key, value) // it has been set before
+		}
+	case value == nil:
+		delete(m.Values, key)
+	case m.Values == nil:
+		m.Values = map[string]any{key: value}
+	default:
+		m.Values[key] = value
 	}
-	if m.Values == nil {
-		m.Values = map[string]any{}
-	}
-	m.Values[key] = value
 	return nil
 }
 
-func (m *Meta) isZero() bool {
-	return m.HandleHTTPStatusList == nil && m.Values == nil && m.ReferrerPolicy == NoPolicy &&
-		!m.HandleHTTPStatusAll && !m.Errback && !m.AllowOffsite && !m.DepthReset
+// All returns the options that are set and the Values, as Set takes them. It is nil if there are none.
+func (m *Meta) All() map[string]any {
+	if m.HandleHTTPStatusList == nil && len(m.Values) == 0 && m.ReferrerPolicy == NoPolicy &&
+		!m.HandleHTTPStatusAll && !m.Errback && !m.AllowOffsite && !m.DepthReset {
+		return nil
+	}
+	options, all := *m, map[string]any{}
+	options.Values = nil
+	encoded, _ := json.Marshal(options) // only Values could fail
+	_ = json.Unmarshal(encoded, &all)
+	maps.Copy(all, m.Values)
+	return all
+}
+
+func (m *Meta) encode() (entries map[string]json.RawMessage, err error) {
+	all := m.All()
+	if all == nil {
+		return nil, nil
+	}
+	entries = map[string]json.RawMessage{}
+	for key, value := range all {
+		if entries[key], err = json.Marshal(value); err != nil {
+			return nil, err
+		}
+	}
+	return entries, nil
 }
 
 // ErrBadMeta marks the errors of a Spidergate-Meta header that cannot be used.

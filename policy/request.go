@@ -1,7 +1,9 @@
 package policy
 
 import (
+	"maps"
 	"net/http"
+	"slices"
 
 	"github.com/spidergate/spidergate/internal/state"
 	"github.com/spidergate/spidergate/internal/urls"
@@ -74,10 +76,19 @@ type Request struct {
 	notes    []note
 }
 
+// Clone returns a copy with headers and meta of its own, to edit and add to a Result.
+func (r *Request) Clone() *Request {
+	clone := *r
+	clone.header, clone.notes = r.header.Clone(), slices.Clone(r.notes)
+	clone.Meta.Values, clone.Meta.HandleHTTPStatusList = maps.Clone(r.Meta.Values), slices.Clone(r.Meta.HandleHTTPStatusList)
+	return &clone
+}
+
 // IsRobotsTxt reports whether the request is for a host's /robots.txt.
 func (r *Request) IsRobotsTxt() bool { return r.URL.Path() == "/robots.txt" }
 
-// Header returns the headers to send. Those set on a link are added when the link is requested.
+// Header returns the headers to send. Those set on a link are added when the link is requested, and
+// one set to nil is removed then.
 func (r *Request) Header() http.Header {
 	if r.header == nil {
 		r.header = http.Header{}

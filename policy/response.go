@@ -14,9 +14,15 @@ type Response struct {
 	reply    Reply
 	policy   ReferrerPolicy
 	chain    *chain
+	harvest  *harvest
+	base     URL
 	readPage bool
 	bodyErr  error
 }
+
+// DependOnPage says that an output hook's verdicts rest on something that is gone once the page is,
+// such as the Meta of its request. Status, Header, Body, Text and Request.Text say so by themselves.
+func (r *Response) DependOnPage() { r.readPage = true }
 
 // Status returns the HTTP status.
 func (r *Response) Status() int {
@@ -59,10 +65,32 @@ func (r *Response) Text() (string, error) {
 	return links.Decode(body, r.reply.Header.Get("Content-Type")), nil
 }
 
+// Join returns the URL that href refers to from this response, minding a page's base element.
+func (r *Response) Join(href string) (URL, error) {
+	switch {
+	case !r.base.IsZero():
+	case !r.reply.HTML || r.reply.Body == nil:
+		r.base = r.Request.URL
+	case r.harvest.scanned:
+		r.base = r.harvest.page.Base()
+	default:
+		body, err := r.Body()
+		var page links.Page
+		if err == nil {
+			err = page.Scan(r.Request.URL, r.reply.Header.Get("Content-Type"), body, DefaultMaxLinks)
+		}
+		if err != nil {
+			return URL{}, err
+		}
+		r.base = page.Base()
+	}
+	return r.base.Resolve(href)
+}
+
 // Follow returns a link from this response, to add to a Result. An added link is judged and recorded
 // like the page's own, and is listed in the frontier.
 func (r *Response) Follow(href string) (*Request, error) {
-	target, err := r.Request.URL.Resolve(href)
+	target, err := r.Join(href)
 	if err != nil {
 		return nil, err
 	}

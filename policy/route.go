@@ -38,6 +38,7 @@ type failure struct {
 
 // runInput runs the input hooks, ascending, until one fails.
 func (h *harvest) runInput() *failure {
+	h.resp.harvest = h
 	for _, st := range slices.Backward(h.resp.chain.stages) {
 		if hook := h.instanceAt(st).Input; hook != nil {
 			if err := guard(func() error { return hook(h.resp) }); err != nil {
@@ -88,7 +89,38 @@ func (h *harvest) runOutput(from int) *failure {
 			return h.recover(&failure{st, err}, st.index+1)
 		}
 	}
+	if h.resp.chain.editsLinks {
+		h.pardonTwins()
+	}
 	return nil
+}
+
+// pardonTwins takes the notes off each dropped link whose URL also passed. The crawler is shown that
+// URL, so no note may refuse it.
+func (h *harvest) pardonTwins() {
+	var noted map[string][]*Request
+	for link := range h.all {
+		if link.dropped != nil && link.notes != nil {
+			if noted == nil {
+				noted = map[string][]*Request{}
+			}
+			noted[h.writtenKey(link)] = append(noted[h.writtenKey(link)], link)
+		}
+	}
+	for _, link := range h.result.Requests {
+		for _, twin := range noted[h.writtenKey(link)] {
+			twin.notes = nil
+		}
+		delete(noted, h.writtenKey(link))
+	}
+}
+
+// writtenKey is the key that the crawler will ask for, whatever a hook made of the link.
+func (h *harvest) writtenKey(link *Request) string {
+	if link.link >= 0 {
+		return h.page.Links[link.link].URL.Key()
+	}
+	return link.URL.Key()
 }
 
 func (h *harvest) applyRule(st *stage) error {
@@ -105,7 +137,7 @@ func (h *harvest) applyRule(st *stage) error {
 					return err
 				}
 				if link.dropped = st; link.readPage {
-					link.noteDrop(in)
+					link.noteDrop(in, 0)
 				}
 				continue
 			}
@@ -119,17 +151,10 @@ func (h *harvest) applyRule(st *stage) error {
 	return nil
 }
 
-// linkBefore is what is needed to tell what an output hook did to a link.
-type linkBefore struct {
-	link     *Request
-	key      string
-	priority int
-}
-
 func (h *harvest) applyOutput(st *stage, in *instance) error {
 	h.before = h.before[:0]
 	for _, link := range h.result.Requests {
-		h.before = append(h.before, linkBefore{link, link.URL.Key(), link.Priority})
+		h.before = append(h.before, link.snapshot())
 	}
 	if err := in.Output(h.resp, &h.result); err != nil {
 		return err
@@ -153,9 +178,9 @@ func (h *harvest) settle(st *stage, in *instance, before []linkBefore) error {
 			continue
 		}
 		if link.pass != had {
-			link.link, link.notes = -1, slices.Clip(link.notes) // it may be a copy of another
+			link.link, link.notes, link.dropped = -1, nil, nil // it may be a copy of another
 			h.added = append(h.added, link)
-			if err := link.noteEdits(in, linkBefore{key: link.URL.Key()}); err != nil {
+			if err := link.noteEdits(in, &linkBefore{key: link.URL.Key()}, 0); err != nil {
 				return err
 			}
 		}
@@ -163,19 +188,19 @@ func (h *harvest) settle(st *stage, in *instance, before []linkBefore) error {
 		kept = append(kept, link)
 	}
 	h.result.Requests = kept
-	for _, was := range before {
-		if was.link.pass != has {
-			h.drop(was.link, st, in)
-		} else if err := was.link.noteEdits(in, was); err != nil {
+	for i := range before {
+		if was := &before[i]; was.link.pass != has {
+			h.drop(was.link, st, in, len(before))
+		} else if err := was.link.noteEdits(in, was, len(before)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (h *harvest) drop(link *Request, st *stage, in *instance) {
+func (h *harvest) drop(link *Request, st *stage, in *instance, among int) {
 	link.dropped = st
-	link.noteDrop(in)
+	link.noteDrop(in, among)
 	st.dropped.Inc(h.resp.Request)
 }
 
@@ -188,7 +213,7 @@ func (h *harvest) dropAll(st *stage, in *instance, cause error) {
 	for link := range h.all {
 		if link.dropped == nil && link.Kind == Link {
 			link.verdict = verdict
-			h.drop(link, st, in)
+			h.drop(link, st, in, len(h.result.Requests))
 		}
 	}
 	h.result.Requests, h.result.Items = h.result.Requests[:0], nil

@@ -1,13 +1,145 @@
-// Package script runs middlewares written in Starlark.
+// Package script runs middlewares written in Starlark. It uses nothing but the public API of policy.
 package script
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
 
+	"github.com/agnivade/levenshtein"
+	"go.starlark.net/starlark"
+	"go.starlark.net/syntax"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/spidergate/spidergate/internal/suggest"
 	"github.com/spidergate/spidergate/policy"
 )
 
-// Load reads the script at path, as the middleware of that name.
-func Load(_, _ string) (policy.Definition, error) {
-	return policy.Definition{}, errors.New("this build runs no scripts")
+// DefaultPriority places a script that SPIDER_MIDDLEWARES does not. It is the number in Scrapy's
+// project template.
+const DefaultPriority = 543
+
+const (
+	fromCrawler   = "from_crawler"
+	startHook     = "process_start_requests"
+	inputHook     = "process_spider_input"
+	outputHook    = "process_spider_output"
+	exceptionHook = "process_spider_exception"
+)
+
+var hookParameters = map[string][]string{
+	fromCrawler:   {"crawler"},
+	startHook:     {"start_requests"},
+	inputHook:     {"response"},
+	outputHook:    {"response", "result"},
+	exceptionHook: {"response", "exception"},
+}
+
+// A script is a compiled file, from which each crawl builds its middleware.
+type script struct {
+	program *starlark.Program
+	// mentioned holds the string literals that could name a setting.
+	mentioned []string
+	patterns  *patterns
+}
+
+// Load reads the script at path, as the middleware of that name. A fault in it is reported with its
+// file and line.
+func Load(name, path string) (policy.Definition, error) {
+	source, err := os.ReadFile(path)
+	if err == nil {
+		source, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), source)
+	}
+	if err != nil {
+		return policy.Definition{}, err
+	}
+	return Compile(name, path, string(source))
+}
+
+// Compile is Load for a script that is already in memory. Errors call it filename.
+func Compile(name, filename, source string) (policy.Definition, error) {
+	options := syntax.FileOptions{Set: true, While: true, TopLevelControl: true, GlobalReassign: true}
+	file, err := options.Parse(filename, source, 0)
+	if err != nil {
+		return policy.Definition{}, withPythonHint(err, source)
+	}
+	s := &script{patterns: newPatterns()}
+	if err := s.survey(file); err != nil {
+		return policy.Definition{}, err
+	}
+	meter(file)
+	trial := s.newMiddleware(nil, slog.New(slog.DiscardHandler), maxSteps.Default)
+	if s.program, err = starlark.FileProgram(file, trial.predeclared.Has); err != nil {
+		return policy.Definition{}, err
+	}
+	if err := trial.runTopLevel(); err != nil {
+		return policy.Definition{}, err
+	}
+	settings, err := declaredSettings(file, trial.globals[settingsGlobal])
+	return policy.Definition{Name: name, Priority: DefaultPriority, Settings: append(settings, maxSteps),
+		Version: fmt.Sprintf("%x", sha256.Sum256([]byte(source))), New: s.build}, err
+}
+
+// survey notes the settings that the file mentions, and refuses load and misspelt hooks.
+func (s *script) survey(file *syntax.File) (err error) {
+	uses := map[string]int{}
+	syntax.Walk(file, func(node syntax.Node) bool {
+		switch node := node.(type) {
+		case *syntax.Ident:
+			uses[node.Name]++
+		case *syntax.Literal:
+			if text, _ := node.Value.(string); settingName.MatchString(text) {
+				s.mentioned = append(s.mentioned, text)
+			}
+		case *syntax.LoadStmt:
+			err = fmt.Errorf("%s: a script cannot load other files; json and re are there already", node.Load)
+		}
+		return true
+	})
+	for _, statement := range file.Stmts {
+		// A function that nothing calls, with a name like a hook's, was meant to be one.
+		if def, ok := statement.(*syntax.DefStmt); ok && uses[def.Name.Name] == 1 && resemblesHook(def.Name.Name) {
+			return fmt.Errorf("%s: %s: %w", def.Name.NamePos, def.Name.Name, suggest.Unknown("hook", def.Name.Name, maps.Keys(hookParameters)))
+		}
+	}
+	return err
+}
+
+func resemblesHook(name string) bool {
+	const slips = 3
+	folded := strings.ToLower(name)
+	near := func(hook string) bool {
+		return levenshtein.ComputeDistance(folded, hook) <= slips || "process_"+folded == hook
+	}
+	return hookParameters[name] == nil && (strings.HasPrefix(folded, "process") || strings.HasPrefix(folded, "from_") ||
+		slices.ContainsFunc(slices.Collect(maps.Keys(hookParameters)), near))
+}
+
+var pythonHints = map[string]string{
+	"yield":  "Starlark has no yield: collect a list and return it",
+	"raise":  `Starlark has no raise: call fail("why"), or return NotConfigured`,
+	"class":  "Starlark has no classes: write the hooks at the top level",
+	"import": "Starlark has no import: json, re, Request and the like are there already",
+	"try":    "Starlark has no try: test first",
+	"is":     "Starlark has no is: write == None",
+	"global": "Starlark has no global: set self.name in from_crawler",
+}
+
+// withPythonHint adds the remedy to a syntax error on a line that has one of Python's own keywords.
+func withPythonHint(err error, source string) error {
+	bad, ok := errors.AsType[syntax.Error](err)
+	if lines := strings.Split(source, "\n"); ok && bad.Pos.Line > 0 && int(bad.Pos.Line) <= len(lines) {
+		for word := range strings.FieldsSeq(strings.ReplaceAll(lines[bad.Pos.Line-1], ":", " ")) {
+			if hint := pythonHints[word]; hint != "" {
+				return fmt.Errorf("%w; %s", err, hint)
+			}
+		}
+	}
+	return err
 }
