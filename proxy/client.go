@@ -24,6 +24,7 @@ type client struct {
 	corked *buffer
 	// writeBy is the write deadline, which is renewed only when it is getting near.
 	writeBy time.Time
+	secured atomic.Pointer[time.Time] // when the TLS handshake ended
 	closed  atomic.Bool
 }
 
@@ -86,7 +87,11 @@ func (c *client) send(p []byte) (sent int, err error) {
 			_ = c.Conn.SetWriteDeadline(c.writeBy) // it fails only on a closed connection, as will the write
 		}
 		n, err := c.Conn.Write(p[sent:])
-		if sent += n; n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+		if sent += n; !errors.Is(err, os.ErrDeadlineExceeded) {
+			return sent, err
+		}
+		if n == 0 {
+			c.reset() // or TLS's goodbye would wait as long again
 			return sent, err
 		}
 	}
@@ -108,7 +113,11 @@ func (c *client) Close() error {
 	if c.closed.Swap(true) {
 		return nil
 	}
-	c.listener.server.connections.Add(-1)
+	s := c.listener.server
+	if secured := c.secured.Load(); secured != nil && !c.tunnel.used.Load() && s.draining.Err() == nil {
+		s.distrust.noteHangUp(c, *secured)
+	}
+	s.connections.Add(-1)
 	return c.Conn.Close()
 }
 

@@ -22,7 +22,7 @@ func (f *flow) withholdValidators(req *http.Request) validators {
 
 // match reports whether the origin would have answered 304 (RFC 9110, 13.2.2).
 func (v validators) match(resp *http.Response) bool {
-	if v == (validators{}) || resp.StatusCode != http.StatusOK {
+	if v == (validators{}) || resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusPartialContent {
 		return false
 	}
 	if v.noneMatch != "" {
@@ -43,6 +43,18 @@ func (v validators) match(resp *http.Response) bool {
 func notModified(resp *http.Response) {
 	resp.StatusCode, resp.Body, resp.ContentLength = http.StatusNotModified, http.NoBody, 0
 	delete(resp.Header, "Content-Length")
+	delete(resp.Header, "Content-Range")
+}
+
+// keepStoredPageTrue edits a 304, whose fields a cache copies onto the page that it holds (RFC 9111,
+// 4.3.4), and that page may be a rewritten one.
+func keepStoredPageTrue(request, response http.Header) {
+	dropDigests(response)
+	delete(response, "Content-Encoding")
+	delete(response, "Content-Length")
+	if strings.Contains(strings.Join(request["If-None-Match"], ","), "W/"+first(response, "Etag")) {
+		weakenETag(response)
+	}
 }
 
 // roundTripWhole sends the request, and asks again without Range if that gave part of a page. A part

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/elazarl/goproxy"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/spidergate/spidergate/internal/urls"
 )
@@ -22,6 +23,7 @@ type visit struct {
 	layer    layer
 	client   *client
 	http1    bool
+	closing  bool // the connection can serve no further request
 	hijacked *bufio.ReadWriter
 }
 
@@ -65,14 +67,16 @@ func (v *visit) RoundTrip(req *http.Request, _ *goproxy.ProxyCtx) (*http.Respons
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	conn := r.Context().Value(clientKey{}).(layer)
 	v := &visit{ResponseWriter: w, server: s, layer: conn, client: conn.client(), http1: r.ProtoMajor == 1}
-	if hasBody(r) {
-		// Whatever becomes of the request, net/http reads on in its body, and must not wait for ever.
-		controller := http.NewResponseController(w)
-		v.awaitUpload = func() { _ = controller.SetReadDeadline(time.Now().Add(s.pipeline.limits.ClientTimeout)) }
-		v.awaitUpload()
+	if v.crawler = v; v.http1 {
+		if v.closing = conn.(*http1Conn).nextIsLast(); hasBody(r) {
+			// Whatever becomes of the request, net/http reads on in its body, and must not wait for ever.
+			v.readBy(time.Now().Add(s.pipeline.limits.ClientTimeout))
+		}
 	}
 	if refusal := v.address(r); refusal != nil {
-		s.log.Info("request rejected", "client", v.client.peer(), "status", refusal.Status, "reason", refusal.Detail)
+		if s.pipeline.complaints.allow(s.log) {
+			s.log.Info("request rejected", "client", v.client.peer(), "status", refusal.Status, "reason", refusal.Detail)
+		}
 		refusal.write(v)
 		return
 	}
@@ -109,8 +113,14 @@ func (v *visit) address(r *http.Request) (refusal *problem) {
 		return badRequest(http.StatusRequestHeaderFieldsTooLarge, "the request's head is larger than limits.header_bytes (%d)", limits.HeaderBytes)
 	case len(target) > limits.URLBytes:
 		return badRequest(http.StatusRequestURITooLong, "the request's target is longer than limits.url_bytes (%d)", limits.URLBytes)
+	case !v.http1 && (strings.Contains(target, " ") || !httpguts.ValidHeaderFieldName(r.Method)):
+		// HTTP/2 can carry these, but they would split the request line of HTTP/1.1.
+		return badRequest(http.StatusBadRequest, "%.20q %.100q is not a method and a target", r.Method, target)
 	}
 	if tunnel != nil {
+		if !tunnel.used.Load() {
+			s.distrust.noteUse(v.client)
+		}
 		v.crawl = tunnel.crawl
 		return v.addressInTunnel(r, tunnel, target)
 	}
@@ -182,46 +192,4 @@ func splitAbsolute(raw string) (origin, target string, ok bool) {
 	}
 	// The URL Standard would skip an empty host and end one at a backslash, and so judge another URL.
 	return origin, target, len(origin) > len(scheme)+len("://") && !strings.Contains(origin, `\`)
-}
-
-// WriteHeader sends the head as it is, where net/http would guess a Content-Type.
-func (v *visit) WriteHeader(status int) {
-	header := v.Header()
-	if header["Content-Type"] == nil {
-		header["Content-Type"] = nil
-	}
-	if conn, ok := v.layer.(*http1Conn); ok && status != http.StatusSwitchingProtocols &&
-		(conn.unframed.Load() || v.server.draining.Err() != nil) {
-		header.Set("Connection", "close")
-	}
-	v.ResponseWriter.WriteHeader(status)
-}
-
-// Hijack keeps hold of what net/http had read ahead, which goproxy drops after a CONNECT.
-func (v *visit) Hijack() (conn net.Conn, _ *bufio.ReadWriter, err error) {
-	conn, v.hijacked, err = http.NewResponseController(v.ResponseWriter).Hijack()
-	return conn, v.hijacked, err
-}
-
-func (v *visit) readAhead() []byte {
-	ahead, _ := v.hijacked.Peek(v.hijacked.Reader.Buffered()) // it is there, so this cannot fail
-	return append([]byte(nil), ahead...)
-}
-
-// sendNow writes a piece of the body through to the crawler, in one system call where it can.
-func (v *visit) sendNow(piece []byte) (err error) {
-	corked := v.http1 && len(piece) > smallPiece && v.client.tunnel != nil && v.client.tunnel.secure
-	if corked {
-		v.client.cork()
-	}
-	if _, err = v.Write(piece); err == nil {
-		err = http.NewResponseController(v.ResponseWriter).Flush()
-	}
-	if corked {
-		if sendErr := v.client.uncork(); sendErr != nil {
-			v.client.Close() // net/http takes the piece for sent
-			return sendErr
-		}
-	}
-	return err
 }

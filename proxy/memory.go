@@ -1,155 +1,156 @@
 package proxy
 
 import (
-	"context"
-	"sync/atomic"
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/spidergate/spidergate/proxy/upstream"
 )
 
-// Pages that need buffers above this size draw on a budget apart, so that they cannot starve the rest.
-const largePage = 1 << 20
+const (
+	// A buffer up to this size is part of what any request costs, so small pages never wait.
+	freeBuffer = 64 << 10
+	// Pages that need buffers above this size draw on a budget apart, so that they cannot starve the rest.
+	largePage = 1 << 20
+
+	// What one link costs while it is judged and stored, and the least markup that makes one.
+	bytesPerLink, shortestLink = 600, len("<a href=x>")
+	// The links of a page up to this size are not worth counting.
+	smallPage = 16 << 10
+)
 
 // memory is the budget of all the pages held at once. When it is spent, pages wait.
-type memory struct{ small, large budget }
+type memory struct {
+	small, large budget
+	// work is for decoders and links. Nobody waits for a crawler, an origin or the other budgets while
+	// holding any of it, so it cannot deadlock with them.
+	work budget
+}
 
-func newMemory(total int64) *memory {
+func newMemory(limits Limits) *memory {
 	m := new(memory)
-	m.small.init(total / 4)
-	m.large.init(total - total/4)
+	m.small.init(limits.BufferBytes/6, limits.ClientTimeout)
+	m.large.init(limits.BufferBytes/2, limits.ClientTimeout)
+	m.work.init(limits.BufferBytes/3, limits.ClientTimeout)
 	return m
-}
-
-// A budget lends bytes. Pages grow as they come in, so all could end up waiting for each other;
-// therefore one at a time may overdraw, and is sure to finish.
-type budget struct {
-	size      int64
-	free      atomic.Int64
-	overdraft chan struct{} // full while someone has it
-	repaid    chan struct{} // wakes one who waits
-}
-
-func (b *budget) init(size int64) {
-	b.size, b.overdraft, b.repaid = size, make(chan struct{}, 1), make(chan struct{}, 1)
-	b.free.Store(size)
-}
-
-// take lends n bytes if that leaves at least floor.
-func (b *budget) take(n, floor int64) bool {
-	for free := b.free.Load(); free-n >= floor; free = b.free.Load() {
-		if b.free.CompareAndSwap(free, free-n) {
-			return true
-		}
-	}
-	return false
-}
-
-func (b *budget) repay(n int64) {
-	b.free.Add(n)
-	select {
-	case b.repaid <- struct{}{}:
-	default:
-	}
-}
-
-// A loan is what one page owes one budget.
-type loan struct {
-	bytes     int64
-	overdrawn bool
-}
-
-// borrow adds n to the loan, and calls beforeWait if it must wait.
-func (b *budget) borrow(ctx context.Context, l *loan, n int64, beforeWait func()) error {
-	for waited := false; !b.take(n, 0); waited = true {
-		if l.overdrawn {
-			b.free.Add(-n)
-			break
-		}
-		if !waited {
-			beforeWait()
-			defer b.repay(0) // what woke this page may be enough for the next one too
-		}
-		select {
-		case b.overdraft <- struct{}{}:
-			l.overdrawn = true
-		case <-b.repaid:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	l.bytes += n
-	return nil
-}
-
-func (b *budget) settle(l *loan) {
-	if l.bytes > 0 {
-		b.repay(l.bytes)
-	}
-	if l.overdrawn {
-		<-b.overdraft
-	}
-	*l = loan{}
 }
 
 // An account is one response's share of memory.
 type account struct {
-	memory       *memory
-	small, large loan
-	isLarge      bool
+	flow               *flow
+	small, large, work loan
+	isLarge            bool
 }
 
-// grow gives *b at least twice its room, and room for wanted bytes, but never more than most.
-func (a *account) grow(f *flow, b **buffer, wanted, most int64) error {
-	old := *b
+var errMustWait = errors.New("the memory budget is spent")
+
+// grow gives *b at least twice its room. Unless memory is plentiful, the expected size is given only
+// once a free buffer is full, so that an origin cannot tie the budget up with a mere Content-Length.
+func (a *account) grow(b **buffer, expected int64, mayWait bool) error {
+	old, had, most := *b, int64(0), a.flow.limits.PageBytes+1
 	if old != nil {
-		wanted = max(wanted, 2*int64(cap(old.bytes)))
+		had = int64(cap(old.bytes))
 	}
-	size := bufferSize(int(min(wanted, most)))
-	if err := a.borrow(f, int64(size)); err != nil {
-		return err
+	size := bufferSize(int(min(max(expected, 2*had), most)))
+	if from, l := a.budgetFor(size); size > freeBuffer && !from.take(l, int64(size), from.size/2) {
+		if had < freeBuffer {
+			size = freeBuffer
+		}
+		if err := a.borrow(size, mayWait); err != nil {
+			return err
+		}
 	}
 	*b = newBuffer(size)
 	if old != nil {
 		(*b).bytes = append((*b).bytes, old.bytes...)
-		a.repay(int64(cap(old.bytes)))
-		old.free()
+		a.free(&old)
 	}
 	return nil
 }
 
-func (a *account) borrow(f *flow, n int64) error {
-	m := a.memory
+func (a *account) budgetFor(size int) (*budget, *loan) {
+	if a.isLarge || size > largePage {
+		return &a.flow.memory.large, &a.large
+	}
+	return &a.flow.memory.small, &a.small
+}
+
+// borrow pays for a buffer of that size.
+func (a *account) borrow(size int, mayWait bool) error {
+	m := a.flow.memory
+	from, l := a.budgetFor(size)
+	if size <= freeBuffer || from.take(l, int64(size), 0) {
+		return nil
+	}
+	if !mayWait {
+		return errMustWait
+	}
 	// A page that turns out large hands back its part of the small budget, as far as a bounded debt
-	// allows, before it waits among the large.
-	if a.isLarge = a.isLarge || n > largePage; a.isLarge && a.small.bytes > 0 && m.large.take(a.small.bytes, -m.large.size) {
-		a.large.bytes += a.small.bytes
+	// allows, before it waits among the large. From then on it must not wait for the small one.
+	owed := a.small.bytes
+	if a.small.overdrawn {
+		owed = largePage
+	}
+	if a.isLarge = from == &m.large; a.isLarge && m.large.take(l, owed, -m.large.size) {
 		m.small.settle(&a.small)
 	}
-	from, l := &m.small, &a.small
-	if a.isLarge {
-		from, l = &m.large, &a.large
-	}
-	waited := false
-	err := from.borrow(f.ctx, l, n, func() { waited = true; f.unwatch() }) // the origin is not to blame
-	if waited && !f.source.ended {
-		f.watch()
-	}
-	return err
+	return a.await(from, l, int64(size))
 }
 
-func (a *account) repay(n int64) {
-	from, l := &a.memory.large, &a.large
-	if a.small.bytes >= n {
-		from, l = &a.memory.small, &a.small
+func (a *account) await(from *budget, l *loan, n int64) error {
+	f := a.flow
+	if f.unwatch(); !f.source.ended { // the origin is not to blame for the wait
+		defer f.watch()
 	}
-	l.bytes -= n
-	from.repay(n)
+	return from.await(f.ctx, f, l, n)
 }
 
-func (a *account) close(held ...*buffer) {
-	for _, b := range held {
-		if b != nil {
-			b.free()
-		}
+// beginWork pays for what is needed only until endWork.
+func (a *account) beginWork(n int64) error {
+	if work := &a.flow.memory.work; n > 0 && !work.take(&a.work, n, 0) {
+		return a.await(work, &a.work, n)
 	}
-	a.memory.small.settle(&a.small)
-	a.memory.large.settle(&a.large)
+	return nil
+}
+
+func (a *account) endWork() { a.flow.memory.work.settle(&a.work) }
+
+// beginLinks is beginWork for the links of a page, which can cost sixty times its markup. The page
+// is looked at only when the worst case will not do.
+func (a *account) beginLinks(page []byte) error {
+	work, most := &a.flow.memory.work, min(len(page)/shortestLink, a.flow.engine.MaxLinks)
+	if work.take(&a.work, int64(most)*bytesPerLink, work.size/2) {
+		return nil
+	}
+	return a.beginWork(int64(min(most, bytes.Count(page, []byte("=")))) * bytesPerLink)
+}
+
+func (a *account) free(b **buffer) {
+	if *b == nil {
+		return
+	}
+	if m, size := a.flow.memory, int64(cap((*b).bytes)); size > largePage {
+		m.large.repay(&a.large, size)
+	} else if size > freeBuffer {
+		m.large.repay(&a.large, m.small.repay(&a.small, size))
+	}
+	(*b).free()
+	*b = nil
+}
+
+func (a *account) settle() {
+	a.endWork()
+	a.flow.memory.small.settle(&a.small)
+	a.flow.memory.large.settle(&a.large)
+}
+
+// evict ends a flow whose slow origin or crawler is keeping other pages waiting.
+func (f *flow) evict() {
+	f.cancel(&upstream.Error{Type: "http_response_timeout", Remedy: "raise limits.buffer_bytes",
+		Err: fmt.Errorf("the page kept others waiting for limits.buffer_bytes (%d) for longer than limits.client_timeout (%v)",
+			f.limits.BufferBytes, f.limits.ClientTimeout)})
+	if f.crawler != nil && f.sending.Load() {
+		f.crawler.interrupt()
+	}
 }

@@ -1,12 +1,14 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/spidergate/spidergate/internal/traffic"
@@ -16,17 +18,18 @@ import (
 
 // A Pipeline takes a request through policy, to the origin and back. It knows nothing of listeners.
 type Pipeline struct {
-	engine    *policy.Engine
-	transport http.RoundTripper
-	limits    Limits
-	memory    *memory
+	engine     *policy.Engine
+	transport  http.RoundTripper
+	limits     Limits
+	memory     *memory
+	complaints throttle
 	// WithLineage puts a traffic.Lineage in each request's context, for recording and replay.
 	WithLineage bool
 }
 
 // NewPipeline returns a pipeline that reaches origins through transport.
 func NewPipeline(engine *policy.Engine, transport http.RoundTripper, limits Limits) *Pipeline {
-	return &Pipeline{engine: engine, transport: transport, limits: limits, memory: newMemory(limits.BufferBytes)}
+	return &Pipeline{engine: engine, transport: transport, limits: limits, memory: newMemory(limits)}
 }
 
 // Do answers req, whose URL is target, as it would a crawler. Refusals and failures are responses too.
@@ -56,9 +59,10 @@ func (b endingBody) Close() error {
 // A flow is one request in the pipeline: begin, aim, judge, fetch unless that answered, and end.
 type flow struct {
 	*Pipeline
-	crawl  string
-	url    policy.URL
-	target string // byte for byte, as the crawler sent it
+	crawler *visit // nil under Pipeline.Do
+	crawl   string
+	url     policy.URL
+	target  string // byte for byte, as the crawler sent it
 
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -67,19 +71,19 @@ type flow struct {
 	watchdog *time.Timer
 	outURL   url.URL
 
-	webSocket   bool
-	upload      *upload
-	awaitUpload func() // renews the crawler's time to send more of its body
+	webSocket bool
+	upload    *upload
 
 	source         source
 	endless        bool // an event stream or WebSocket
 	stopOnShutdown func() bool
-	cut            error // why the body broke off after its head had gone out
+	cut            error       // why the body broke off after its head had gone out
+	sending        atomic.Bool // the crawler is being sent a body
 	over           bool
 }
 
 func (f *flow) begin(ctx context.Context, p *Pipeline) context.Context {
-	f.Pipeline, f.source.flow, f.source.account.memory = p, f, p.memory
+	f.Pipeline, f.source.flow, f.source.account.flow = p, f, f
 	f.ctx, f.cancel = context.WithCancelCause(ctx)
 	return f.ctx
 }
@@ -99,10 +103,15 @@ func (f *flow) end() {
 		f.upload.stop()
 	}
 	f.source.close()
+	f.closeExchange()
+	f.cancel(nil)
+}
+
+func (f *flow) closeExchange() {
 	if f.exchange != nil {
 		f.exchange.Close(f.source.received)
+		f.exchange = nil
 	}
-	f.cancel(nil)
 }
 
 // aim points req at the origin.
@@ -120,9 +129,9 @@ func (f *flow) judge(req *http.Request) *http.Response {
 
 	x, err := f.engine.Begin(f.ctx, policy.Incoming{Crawl: f.crawl, Method: req.Method, URL: f.url, Header: req.Header})
 	if err != nil {
-		p := problemWithEngine(err)
-		if f.ctx.Err() == nil {
-			f.engine.Log.Warn("request not judged", "crawl", f.crawl, "status", p.Status, "reason", p.Detail[:min(len(p.Detail), 1000)])
+		p := problemWithEngine(cmp.Or(context.Cause(f.ctx), err))
+		if f.ctx.Err() == nil && f.complaints.allow(f.engine.Log) {
+			f.engine.Log.Warn("request not judged", "crawl", f.crawl, "status", p.Status, "reason", p.Detail)
 		}
 		return f.answer(p)
 	}
@@ -151,13 +160,13 @@ func hasBody(req *http.Request) bool {
 }
 
 func problemWithEngine(err error) problem {
-	p := problem{Status: http.StatusInternalServerError, errorType: internalError, Detail: err.Error()}
+	p := problem{Status: http.StatusInternalServerError, errorType: internalError, Detail: clip(err.Error())}
 	switch {
 	case errors.Is(err, policy.ErrBadMeta), errors.Is(err, policy.ErrBadCrawlName):
 		return *badRequest(http.StatusBadRequest, "%v", err)
 	case errors.Is(err, policy.ErrTooManyCrawls):
 		p.Status, p.Remedy = http.StatusServiceUnavailable, "delete a crawl, or raise limits.crawls"
-	case errors.Is(err, policy.ErrState):
+	case errors.Is(err, policy.ErrState), errors.Is(err, errShuttingDown):
 		p.Status, p.retryAfter = http.StatusServiceUnavailable, time.Second
 	}
 	return p
@@ -183,9 +192,14 @@ func (f *flow) fetch(req *http.Request) *http.Response {
 	}
 	resp, err := f.respond(req)
 	if err != nil {
-		return f.fail(err)
+		resp = f.fail(err)
+		f.source.letGo()
+	} else if resp = f.withLineageHeaders(resp); f.source.holdsLinks() {
+		f.closeExchange() // so that a slow crawler does not keep the links in memory
+		f.source.account.endWork()
 	}
-	return f.withLineageHeaders(resp)
+	f.sending.Store(true)
+	return resp
 }
 
 // Nginx's name for a request whose client has gone. It is only ever logged.
@@ -193,15 +207,15 @@ const statusClientGone = 499
 
 func (f *flow) fail(err error) *http.Response {
 	var p problem
-	if errors.Is(err, policy.ErrState) {
-		p = problemWithEngine(err)
+	if broken := f.upload.failure(); broken != nil {
+		p, err = *badRequest(broken.status(), "%v", broken), broken
+	} else if cause := cmp.Or(context.Cause(f.ctx), err); errors.Is(cause, policy.ErrState) || errors.Is(cause, errShuttingDown) {
+		p, err = problemWithEngine(cause), cause
 	} else {
 		failure := upstream.Classify(f.ctx, err)
 		err = failure
-		p = problem{Status: failure.Status(), errorType: failure.Type, Detail: failure.Error(), Remedy: failure.Remedy}
-		if broken, ok := errors.AsType[*brokenUpload](failure); ok {
-			p = *badRequest(broken.status(), "%v", broken)
-		} else if failure.Type == upstream.Forbidden {
+		p = problem{Status: failure.Status(), errorType: failure.Type, Detail: clip(failure.Error()), Remedy: failure.Remedy}
+		if failure.Type == upstream.Forbidden {
 			p.Status, p.BlockedBy = f.transfer.RefusalStatus, policy.BlockedByNetwork
 		} else if errors.Is(failure, context.Canceled) {
 			p.Status, err = statusClientGone, errors.New("the crawler hung up")

@@ -48,7 +48,13 @@ type problem struct {
 }
 
 func badRequest(status int, format string, args ...any) *problem {
-	return &problem{Status: status, errorType: "http_request_error", Detail: fmt.Sprintf(format, args...)}
+	return &problem{Status: status, errorType: "http_request_error", Detail: clip(fmt.Sprintf(format, args...))}
+}
+
+// clip keeps a site or a crawler from choosing the length of a message.
+func clip(text string) string {
+	const longest = 500
+	return strings.ToValidUTF8(text[:min(len(text), longest)], "")
 }
 
 func refusalFor(block *policy.Block) problem {
@@ -115,12 +121,11 @@ func replaceWithNote(resp *http.Response, block *policy.Block) {
 
 // proxyStatus returns a member of Proxy-Status. Its strings may hold printable ASCII only (RFC 9651).
 func proxyStatus(parameter, details string) string {
-	const longest = 500
 	printable := strings.Map(func(r rune) rune {
 		if r < ' ' || r > '~' {
 			return '?'
 		}
 		return r
-	}, details[:min(len(details), longest)])
+	}, clip(details))
 	return "spidergate; " + parameter + "; details=" + strconv.Quote(printable)
 }

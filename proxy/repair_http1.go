@@ -21,10 +21,17 @@ type http1Conn struct {
 	// unframed is set at a request after which the next head cannot be found without parsing more than
 	// heads: a chunked one, an upgrade, or nonsense. Bytes then pass as they are, and the handler closes
 	// the connection after that request, which RFC 9112 asks for ambiguous framing anyway.
-	unframed atomic.Bool
+	unframed bool
+	// Heads are counted, since one may be read while the request before it is still being served.
+	heads, served int64
+	lastHead      atomic.Int64 // the count at which unframed was set
 }
 
-const usualHead = 2 << 10
+const (
+	usualHead = 2 << 10
+	// malformed is a head that net/http answers with 400.
+	malformed = "not HTTP at all\r\n\r\n"
+)
 
 func newHTTP1Conn(c net.Conn, beneath *client) *http1Conn {
 	return &http1Conn{Conn: c, beneath: beneath}
@@ -37,13 +44,22 @@ func (c *http1Conn) CloseWrite() error {
 	return c.Conn.(interface{ CloseWrite() error }).CloseWrite()
 }
 
+// nextIsLast is called once for each request, and reports whether the connection must close after it.
+func (c *http1Conn) nextIsLast() bool {
+	c.served++
+	return c.served == c.lastHead.Load()
+}
+
 // unread returns what has come from the crawler and not been read.
 func (c *http1Conn) unread() []byte { return c.buffer[c.taken:] }
 
 func (c *http1Conn) Read(p []byte) (n int, err error) {
-	if len(c.ready) == 0 && c.bodyLeft == 0 && !c.unframed.Load() {
+	if len(c.ready) == 0 && c.bodyLeft == 0 && !c.unframed {
 		if err := c.readHead(); err != nil {
 			return 0, err
+		}
+		if c.heads++; c.unframed {
+			c.lastHead.Store(c.heads)
 		}
 	}
 	if len(c.ready) > 0 {
@@ -81,7 +97,7 @@ func (c *http1Conn) readHead() error {
 			c.ready = c.repair(pending[:end])
 			return nil
 		case !mayBeHTTP(pending):
-			c.giveUp([]byte("not HTTP at all\r\n\r\n")) // net/http answers 400 now, rather than wait for more
+			c.giveUp([]byte(malformed)) // rather than wait for more
 			return nil
 		}
 		if err := c.fill(); err != nil {
@@ -92,7 +108,7 @@ func (c *http1Conn) readHead() error {
 
 func (c *http1Conn) giveUp(substitute []byte) {
 	c.ready, c.buffer, c.taken = substitute, nil, 0
-	c.unframed.Store(true)
+	c.unframed = true
 }
 
 // findEnd returns the length of the head that pending starts with, or 0 if it is not all there.
@@ -146,10 +162,13 @@ func (c *http1Conn) repair(head []byte) []byte {
 		case isNamed(name, "Content-Length"):
 			length, err := strconv.ParseUint(string(bytes.TrimSpace(value)), 10, 63)
 			if c.bodyLeft = int64(length); err != nil {
-				c.unframed.Store(true)
+				c.unframed = true
 			}
+		case isNamed(name, "Transfer-Encoding") && bytes.HasSuffix(bytes.TrimSpace(requestLine), []byte("/1.0")):
+			c.unframed = true // net/http would ignore the field, and send the request on without its body
+			return []byte(malformed)
 		case isNamed(name, "Transfer-Encoding"), isNamed(name, "Upgrade") && !isNamed(bytes.TrimSpace(value), "h2c"):
-			c.unframed.Store(true)
+			c.unframed = true
 		case isNamed(name, "Host"):
 			userInfo := head[at+len(name)+1:][:len(value)-len(withoutUserInfo(value))]
 			for i := range userInfo {
@@ -161,7 +180,7 @@ func (c *http1Conn) repair(head []byte) []byte {
 	method, rest, _ := bytes.Cut(requestLine, []byte(" "))
 	target, _, _ := bytes.Cut(rest, []byte(" "))
 	if string(method) == "CONNECT" || string(method) == "PRI" {
-		c.unframed.Store(true)
+		c.unframed = true
 	} else if needsDisguise(target) {
 		return slices.Concat(head[:len(method)+1], c.beneath.listener.server.disguise(target), head[len(method)+1+len(target):])
 	}

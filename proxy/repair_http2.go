@@ -68,9 +68,9 @@ func (c *http2Conn) nextFrame() error {
 		return nil
 	}
 	frame, err := c.framer.ReadFrame()
-	if malformed, ok := err.(http2.StreamError); ok { //nolint:errorlint // the framer returns it bare
+	if bad, ok := err.(http2.StreamError); ok { //nolint:errorlint // the framer returns it bare
 		// A request with no fields is malformed too, so net/http resets this stream and keeps the rest.
-		return c.framer.WriteHeaders(http2.HeadersFrameParam{StreamID: malformed.StreamID, EndHeaders: true})
+		return c.framer.WriteHeaders(http2.HeadersFrameParam{StreamID: bad.StreamID, EndHeaders: true})
 	}
 	if err != nil {
 		return err

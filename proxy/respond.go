@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/spidergate/spidergate/policy"
@@ -17,9 +18,11 @@ func (f *flow) respond(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	if f.upload != nil {
+		f.upload.answered()
+	}
 	src := &f.source
 	src.open(resp)
-	resp.Trailer = nil
 	switched := resp.StatusCode == http.StatusSwitchingProtocols
 	if switched && !isWebSocket(resp.Header) {
 		return nil, &upstream.Error{Type: "http_upgrade_failed", Err: errors.New("the origin switched to a protocol other than WebSocket")}
@@ -31,7 +34,7 @@ func (f *flow) respond(req *http.Request) (*http.Response, error) {
 	}
 	f.endless = switched || mediaType(resp.Header) == "text/event-stream"
 
-	label := labelOf(resp.Header)
+	label, partial := labelOf(resp.Header), resp.StatusCode == http.StatusPartialContent
 	reply := policy.Reply{Status: resp.StatusCode, Header: resp.Header}
 	if !bodyless && !f.endless {
 		reply.Body = src.decodedBody
@@ -40,11 +43,17 @@ func (f *flow) respond(req *http.Request) (*http.Response, error) {
 				return nil, err
 			}
 		}
-		src.lenient = !f.transfer.Enforces || reply.HTML && (label == generic || isAttachment(resp.Header))
+		src.isPage = reply.HTML
+		src.lenient = !f.transfer.Enforces || reply.HTML && (label == generic || partial || isAttachment(resp.Header))
 	}
+	knownAsFile := f.exchange.KnownAsFile()
 	answer, err := f.exchange.Respond(f.ctx, reply)
 	if errors.Is(err, policy.ErrTooManyLinks) {
-		err = &upstream.Error{Type: bodyTooLarge, Err: fmt.Errorf("the page has more links than limits.page_links (%d)", f.engine.MaxLinks)}
+		err = &upstream.Error{Type: bodyTooLarge, Err: fmt.Errorf("the page is past limits.page_links (%d): %w", f.engine.MaxLinks, err)}
+		if src.lenient {
+			f.exchange.Fail(f.ctx, resp.StatusCode, "", err)
+			err = nil
+		}
 	}
 	if f.unwatch(); err != nil {
 		return nil, err
@@ -53,7 +62,7 @@ func (f *flow) respond(req *http.Request) (*http.Response, error) {
 	if answer.Errback != nil {
 		markFailed(resp, answer.Errback)
 	}
-	rewritable := f.transfer.Rewrites && label != generic && !mustStayWhole(resp.Header)
+	rewritable := f.transfer.Rewrites && label != generic && !partial && !mustStayWhole(resp.Header)
 	switch block := answer.Block; {
 	case block != nil && (block.Failed || switched):
 		refusal := refusalFor(block)
@@ -63,6 +72,13 @@ func (f *flow) respond(req *http.Request) (*http.Response, error) {
 		replaceWithNote(resp, block)
 	case switched:
 		setWebSocket(resp.Header)
+	case resp.StatusCode == http.StatusNotModified:
+		if resp.Body = http.NoBody; rewritable && !knownAsFile {
+			keepStoredPageTrue(req.Header, resp.Header)
+		}
+	case resp.StatusCode == http.StatusNoContent:
+		resp.Body = http.NoBody
+		delete(resp.Header, "Content-Length") // an HTTP/2 crawler would wait for that much
 	case bodyless:
 		if resp.Body = http.NoBody; rewritable && label == isHTML && req.Method == http.MethodHead {
 			markRewritten(resp.Header) // the length of what GET would send is not known
@@ -70,7 +86,10 @@ func (f *flow) respond(req *http.Request) (*http.Response, error) {
 	case !reply.HTML && withheld.match(resp):
 		notModified(resp)
 	case rewritable && len(answer.Edits) > 0:
-		page := newRewrittenPage(src.decoded, answer.Edits)
+		if src.holdsLinks() {
+			answer.Edits = slices.Clone(answer.Edits) // they are to outlive the exchange
+		}
+		page := newRewrittenPage(f, src.decoded, answer.Edits)
 		markRewritten(resp.Header)
 		resp.Body, resp.ContentLength = page, page.length
 		resp.Header["Content-Length"] = []string{strconv.FormatInt(page.length, 10)}

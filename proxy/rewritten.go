@@ -8,6 +8,7 @@ import (
 
 // A rewrittenPage is a page with edits applied as it is read, so that it is never held twice.
 type rewrittenPage struct {
+	flow   *flow
 	page   []byte
 	edits  []policy.Edit
 	length int64
@@ -16,8 +17,8 @@ type rewrittenPage struct {
 	pending []byte // the rest of the run of page, or of the edit's text, that is being read
 }
 
-func newRewrittenPage(page []byte, edits []policy.Edit) *rewrittenPage {
-	r := &rewrittenPage{page: page, edits: edits, length: int64(len(page))}
+func newRewrittenPage(f *flow, page []byte, edits []policy.Edit) *rewrittenPage {
+	r := &rewrittenPage{flow: f, page: page, edits: edits, length: int64(len(page))}
 	for _, edit := range edits {
 		r.length += int64(len(edit.Text) - (edit.End - edit.Start))
 	}
@@ -51,7 +52,7 @@ func (r *rewrittenPage) WriteTo(w io.Writer) (written int64, err error) {
 	for last := false; !last && err == nil; {
 		n, readErr := r.Read(piece.bytes[:size])
 		written, last = written+int64(n), readErr != nil
-		err = send(w, piece.bytes[:n], last)
+		err = r.flow.send(w, piece.bytes[:n], last)
 	}
 	return written, err
 }

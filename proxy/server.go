@@ -6,18 +6,17 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log"
 	"log/slog"
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/elazarl/goproxy"
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/spidergate/spidergate/certs"
 )
@@ -34,13 +33,15 @@ type Server struct {
 	front, inside *http.Server
 	tunnels       *handover
 	tls           *tls.Config
-	distrustful   *lru.Cache[string, time.Time] // when each client was last told to trust the CA
+	distrust      *distrustWatch
 	// escapePrefix starts a target that was disguised to get past net/http. No real one starts so.
 	escapePrefix string
 
 	connections atomic.Int64
 	draining    context.Context
 	drain       context.CancelFunc
+	serving     context.Context // of every request
+	abort       context.CancelCauseFunc
 }
 
 // NewServer returns a server that has no listener yet.
@@ -49,7 +50,8 @@ func NewServer(pipeline *Pipeline, authority *certs.Authority, access Access) *S
 		tunnels: newHandover(), escapePrefix: "/" + rand.Text() + "/"}
 	s.SetAccess(access)
 	s.draining, s.drain = context.WithCancel(context.Background())
-	s.distrustful, _ = lru.New[string, time.Time](1024) // only a size below 1 fails
+	s.serving, s.abort = context.WithCancelCause(context.Background())
+	s.distrust = newDistrustWatch(s.log, authority.Path())
 	s.tls = &tls.Config{GetCertificate: s.certificate, NextProtos: []string{"h2", "http/1.1"}, DynamicRecordSizingDisabled: true}
 	s.goproxy = s.newGoproxy()
 	s.front, s.inside = s.newHTTPServer(), s.newHTTPServer()
@@ -64,7 +66,8 @@ func (s *Server) newHTTPServer() *http.Server {
 	limits := s.pipeline.limits
 	return &http.Server{
 		Handler:           http.HandlerFunc(s.serveHTTP),
-		ConnContext:       func(ctx context.Context, c net.Conn) context.Context { return withClient(ctx, c) },
+		BaseContext:       func(net.Listener) context.Context { return s.serving },
+		ConnContext:       withClient,
 		ReadHeaderTimeout: limits.ClientTimeout,
 		IdleTimeout:       limits.IdleTimeout,
 		// Room for a disguised target: the limit proper is applied, with its name, before this one.
@@ -103,7 +106,8 @@ func (s *Server) Serve(ln net.Listener, crawl string) error {
 }
 
 // Shutdown stops listening, and waits until ctx ends for the requests in flight. Event streams and
-// WebSockets, which have no end to wait for, are closed.
+// WebSockets, which have no end to wait for, are closed. Requests that are still unanswered when ctx
+// ends get 503.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.drain()
 	// Closing an idle connection races with its next request. So responses first say Connection: close
@@ -112,19 +116,22 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	for start := time.Now(); s.Connections() > 0 && time.Since(start) < grace && ctx.Err() == nil; {
 		time.Sleep(poll)
 	}
-	ended := make(chan error)
+	const lastWords = time.Second
+	final, stop := context.WithCancel(context.Background())
+	defer stop()
+	inTime := context.AfterFunc(ctx, func() {
+		s.abort(errShuttingDown)
+		time.AfterFunc(lastWords, stop)
+	})
+	var closing sync.WaitGroup
 	for _, server := range []*http.Server{s.front, s.inside} {
-		go func() {
-			err := server.Shutdown(ctx)
-			if ctx.Err() == nil {
-				err = nil // it can only be that a listener was closed already
-			}
+		closing.Go(func() {
+			_ = server.Shutdown(final) // its errors are of time, which ctx tells, and of closed listeners
 			_ = server.Close()
-			ended <- err
-		}()
+		})
 	}
 	s.tunnels.Close()
-	if err := errors.Join(<-ended, <-ended); err != nil {
+	if closing.Wait(); !inTime() {
 		return fmt.Errorf("requests were still in flight, and were cut: %w", ctx.Err())
 	}
 	return nil

@@ -2,12 +2,12 @@ package proxy
 
 import (
 	"crypto/tls"
-	"errors"
 	"io"
 	"net"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/elazarl/goproxy"
@@ -21,6 +21,7 @@ type tunnel struct {
 	// root is the origin's "/". The CONNECT alone picks it, so that no Host or SNI can lead elsewhere.
 	root   urls.URL
 	secure bool
+	used   atomic.Bool // by a request
 }
 
 const tlsHandshakeRecord = 0x16
@@ -34,7 +35,7 @@ func (s *Server) intercept(req *http.Request, hijacked net.Conn, _ *goproxy.Prox
 	c.tunnel = &tunnel{crawl: strings.Clone(v.crawl), root: v.url}
 	inside, err := s.openTunnel(c, req.Host)
 	if err != nil {
-		s.noteDistrust(c, err)
+		s.distrust.noteFailedHandshake(c, err)
 		c.Close()
 		return
 	}
@@ -65,6 +66,8 @@ func (s *Server) openTunnel(c *client, authority string) (net.Conn, error) {
 	if err := secured.Handshake(); err != nil {
 		return nil, err
 	}
+	now := time.Now()
+	c.secured.Store(&now)
 	if secured.ConnectionState().NegotiatedProtocol == "h2" {
 		return newHTTP2Conn(secured, c), nil
 	}
@@ -77,25 +80,6 @@ func (s *Server) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, erro
 		return s.authority.Leaf(host)
 	}
 	return s.authority.Leaf(hello.Conn.(*client).tunnel.root.Host())
-}
-
-// noteDistrust tells how to trust the CA, if the handshake failed for want of that. Merely hanging
-// up is no sign of it: some crawlers drop half of their tunnels.
-func (s *Server) noteDistrust(c *client, err error) {
-	const remindAfter = 10 * time.Minute
-	alert, ok := errors.AsType[*net.OpError](err)
-	// OpenSSL sends its alert in the clear, where TLS 1.3 expects it sealed.
-	if !ok || !strings.Contains(alert.Error(), "certificate") && !strings.Contains(alert.Error(), "bad record MAC") {
-		s.log.Debug("tunnel closed before a request", "host", c.tunnel.root.Host(), "error", err)
-		return
-	}
-	peer := c.peer().String()
-	if last, told, _ := s.distrustful.PeekOrAdd(peer, time.Now()); told && time.Since(last) < remindAfter {
-		return
-	}
-	s.distrustful.Add(peer, time.Now())
-	s.log.Warn("a client rejected spidergate's CA; have it trust the ca_file, as `spidergate run` and `spidergate env` do",
-		"client", peer, "host", c.tunnel.root.Host(), "ca_file", s.authority.Path())
 }
 
 // A handover is a net.Listener of connections that are already open.

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -38,46 +39,87 @@ func (f *flow) unwatch() {
 // An upload is a request's body. While it moves, the origin is not late; while it waits for the
 // crawler, the origin is not to blame.
 type upload struct {
-	flow *flow
-	body io.Reader
-	done atomic.Bool
+	flow   *flow
+	body   io.Reader
+	done   atomic.Bool
+	broken atomic.Pointer[brokenUpload]
 
+	reading sync.Mutex // held throughout a Read
 	mu      sync.Mutex
-	stopped bool // the handler is returning, so the crawler's connection is no longer ours to touch
+	// Once the origin has answered, the watchdog is the response's alone. Once the handler is returning,
+	// the crawler's connection is no longer ours to touch.
+	hasAnswer, stopped bool
 }
 
 func (u *upload) Read(p []byte) (int, error) {
+	u.reading.Lock()
+	defer u.reading.Unlock()
 	if u.done.Load() {
 		return 0, io.EOF
 	}
-	if !u.unlessStopped(u.awaitCrawler) {
-		return 0, &brokenUpload{http.ErrBodyReadAfterClose}
+	if !u.waitFor(true) {
+		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := u.body.Read(p)
-	u.unlessStopped(u.flow.watch)
-	if err != nil && err != io.EOF {
-		return n, &brokenUpload{err}
+	if u.waitFor(false); err != nil && err != io.EOF {
+		u.broken.Store(&brokenUpload{err})
 	}
 	u.done.Store(err == io.EOF)
 	return n, err
 }
 
-func (u *upload) awaitCrawler() {
-	if u.flow.unwatch(); u.flow.awaitUpload != nil {
-		u.flow.awaitUpload()
-	}
-}
-
-func (u *upload) unlessStopped(do func()) bool {
+// waitFor starts the crawler's clock and stops the origin's, or the reverse, unless the upload is stopped.
+func (u *upload) waitFor(crawler bool) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if !u.stopped {
-		do()
+	f := u.flow
+	if u.stopped {
+		return false
 	}
-	return !u.stopped
+	// An HTTP/1 deadline harms only a read that is under way, but HTTP/2's ends the body.
+	if v := f.crawler; v != nil && crawler {
+		v.readBy(time.Now().Add(f.limits.ClientTimeout))
+	} else if v != nil && !v.http1 {
+		v.readBy(time.Time{})
+	}
+	if !u.hasAnswer && crawler {
+		f.unwatch()
+	} else if !u.hasAnswer {
+		f.watch()
+	}
+	return true
 }
 
-func (u *upload) stop() { u.unlessStopped(func() { u.stopped = true }) }
+func (u *upload) answered() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.hasAnswer = true
+	u.flow.watch()
+}
+
+// failure returns how the crawler broke the upload, if there is one and it did.
+func (u *upload) failure() *brokenUpload {
+	if u == nil {
+		return nil
+	}
+	if u.flow.ctx.Err() != nil && errors.Is(context.Cause(u.flow.ctx), context.Canceled) {
+		u.stop() // net/http cancels the request before the read that failed has returned
+	}
+	return u.broken.Load()
+}
+
+func (u *upload) stop() {
+	u.mu.Lock()
+	u.stopped = true
+	u.mu.Unlock()
+	// net/http would end a read in progress itself, but then drain the body with no deadline.
+	if v := u.flow.crawler; v != nil && v.http1 && !u.done.Load() {
+		v.readBy(time.Unix(1, 0))
+		u.reading.Lock()
+		defer u.reading.Unlock()
+		v.readBy(time.Now().Add(u.flow.limits.ClientTimeout))
+	}
+}
 
 // Close leaves the body to net/http, whose own Close would wait for the rest of it.
 func (u *upload) Close() error { return nil }

@@ -3,6 +3,7 @@ package codings
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,8 +22,9 @@ const (
 	// Each layer costs a decoder and its window, and no real site stacks more than two.
 	maxStacked = 3
 	// RFC 9659 caps the window of the zstd content coding, and browsers hold sites to it.
-	maxZstdWindow = 8 << 20
-	readAhead     = 32 << 10
+	maxZstdWindow   = 8 << 20
+	maxBrotliWindow = 16 << 20
+	readAhead       = 32 << 10
 )
 
 // ErrUnknown means that a coding is not one of ours.
@@ -55,6 +57,12 @@ func layers(contentEncoding string) (names []string) {
 		}
 	}
 	return names
+}
+
+// Window returns the most memory that decoding needs besides its output, leaving out small change.
+func Window(contentEncoding string) (bytes int64) {
+	lower := strings.ToLower(contentEncoding)
+	return int64(min(strings.Count(lower, "br"), maxStacked))*maxBrotliWindow + int64(min(strings.Count(lower, "zstd"), maxStacked))*maxZstdWindow
 }
 
 // Narrow cuts an Accept-Encoding value down to the codings that NewReader can undo.
@@ -102,7 +110,7 @@ var buffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, readAh
 func (r *reader) push(name string) error {
 	open := decoderFor(name)
 	if open == nil {
-		return fmt.Errorf("%w %q", ErrUnknown, name)
+		return fmt.Errorf("%w %.40q", ErrUnknown, name)
 	}
 	src := buffers.Get().(*bufio.Reader)
 	src.Reset(r.Reader)
@@ -127,17 +135,28 @@ var gzipReaders = sync.Pool{New: func() any { return new(gzip.Reader) }}
 
 func openGzip(src *bufio.Reader) (io.Reader, func(), error) {
 	z := gzipReaders.Get().(*gzip.Reader)
-	return gzipMembers{z}, func() { gzipReaders.Put(z) }, z.Reset(src)
+	err := z.Reset(src)
+	z.Multistream(false)
+	return gzipMembers{z, src}, func() { gzipReaders.Put(z) }, err
 }
 
 // gzipMembers ends at junk after the last whole member, as browsers and crawlers do.
-type gzipMembers struct{ *gzip.Reader }
+type gzipMembers struct {
+	z   *gzip.Reader
+	src *bufio.Reader
+}
 
 func (g gzipMembers) Read(p []byte) (int, error) {
-	n, err := g.Reader.Read(p)
-	if errors.Is(err, gzip.ErrHeader) {
-		err = io.EOF
+	n, err := g.z.Read(p)
+	if err != io.EOF {
+		return n, err
 	}
+	next, err := g.src.Peek(2)
+	if string(next) != "\x1f\x8b" {
+		return n, cmp.Or(err, io.EOF)
+	}
+	err = g.z.Reset(g.src)
+	g.z.Multistream(false)
 	return n, err
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httputil"
 	"strconv"
 	"strings"
 
@@ -21,8 +20,9 @@ type body struct {
 	stopWatching func() bool
 	uploaded     <-chan error // nil if there was no upload
 
-	chunks   io.Reader // nil unless chunked
-	left     int64     // -1 if the length is unknown
+	chunked  bool
+	chunks   chunkReader
+	left     int64 // -1 if the length is unknown
 	reusable bool
 	err      error
 }
@@ -58,10 +58,11 @@ func (b *body) frame(resp *http.Response) (err error) {
 	case resp.Request.Method == http.MethodHead, resp.StatusCode == http.StatusNoContent, resp.StatusCode == http.StatusNotModified, b.left == 0:
 		resp.Body = http.NoBody
 		// Some servers send the body that they announce here, and it might come too late to be noticed.
-		b.release(b.reusable && (resp.StatusCode != http.StatusNoContent || b.left <= 0 && !chunked))
+		// After HEAD that is too usual to close for, so the next request is repeated if it meets junk.
+		b.release(b.reusable && (resp.Request.Method == http.MethodHead || b.left <= 0 && !chunked))
 		return nil
 	case chunked:
-		b.chunks, resp.TransferEncoding = httputil.NewChunkedReader(c.reader), []string{"chunked"}
+		b.chunked, b.chunks.spare, resp.TransferEncoding = true, c.transport.MaxHeaderBytes, []string{"chunked"}
 	case b.left < 0:
 		b.reusable = false
 	}
@@ -111,14 +112,20 @@ func (b *body) Read(p []byte) (int, error) {
 		return 0, b.err
 	}
 	n, err := b.read(p)
-	// TLS gives a record at a time. Taking all that has come lets the caller write less often.
-	if socket := b.conn.socket; socket.readAhead != nil {
+	for n == 0 && err == nil && len(p) > 0 {
+		n, err = b.read(p)
+	}
+	// Reads give one TLS record or chunk at a time. Taking all that has come lets the caller write less often.
+	if socket := b.conn.socket; socket.readAhead != nil || b.chunked {
 		socket.noWait = true
 		for more := 0; err == nil && n < len(p); n += more {
 			more, err = b.read(p[n:])
 		}
 		if socket.noWait = false; errors.Is(err, errWouldWait) {
 			err = nil
+		}
+		if socket.readAhead == nil && n >= largeBody {
+			socket.readAhead = readAheads.Get().(*[readAheadBytes]byte)
 		}
 	}
 	if err != nil {
@@ -133,11 +140,12 @@ func (b *body) Read(p []byte) (int, error) {
 func (b *body) read(p []byte) (n int, err error) {
 	r := b.conn.reader
 	switch {
-	case b.chunks != nil:
-		if n, err = b.chunks.Read(p); err == io.EOF {
-			_, trailerErr := readBlock(r, b.conn.transport.MaxHeaderBytes)
-			b.reusable = b.reusable && trailerErr == nil // the last chunk has come, so the body is whole
-		} else if err != nil {
+	case b.chunked:
+		switch n, err = b.chunks.read(r, p); {
+		case err == nil, err == io.EOF, errors.Is(err, errWouldWait):
+		case b.chunks.sawLast:
+			b.reusable, err = false, io.EOF
+		default:
 			err = &Error{Type: "http_response_incomplete", Err: fmt.Errorf("the chunked body broke off: %w", err)}
 		}
 		return n, err
@@ -162,7 +170,7 @@ func (b *body) Close() error {
 	b.conn.socket.noWait = true
 	var err error
 	if scrap := make([]byte, 4<<10); b.reusable {
-		for reads := 0; err == nil && reads < 32; reads++ {
+		for reads := 0; err == nil && reads < 64; reads++ {
 			_, err = b.read(scrap)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strings"
 	"syscall"
+
+	"golang.org/x/net/http2"
 )
 
 // An Error is a failure to get a response.
@@ -55,6 +57,7 @@ func errorType(err error) string {
 	dns, isDNS := errors.AsType[*net.DNSError](err)
 	op, isOp := errors.AsType[*net.OpError](err)
 	_, inHandshake := errors.AsType[handshakeError](err)
+	_, streamReset := errors.AsType[http2.StreamError](err)
 	switch {
 	case isDNS && dns.IsTimeout:
 		return "dns_timeout"
@@ -70,6 +73,8 @@ func errorType(err error) string {
 		return "tls_alert_received"
 	case errors.Is(err, errNoResponse), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE), errors.Is(err, io.EOF):
 		return "connection_terminated"
+	case streamReset:
+		return "http_protocol_error"
 	case inHandshake:
 		return "tls_protocol_error"
 	case errors.Is(err, io.ErrUnexpectedEOF):

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // Forbidden is the Type of the Error for an address that the guard forbids.
@@ -126,11 +127,23 @@ func (g *guard) checkName(ctx context.Context, address string, trusted bool) err
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, lookupPatience)
+	defer cancel()
 	ips, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	return g.checkAll(ips, uint16(port), trusted)
+}
+
+// Behind a proxy there may be no DNS at all, and that must not use up the time to connect.
+const lookupPatience = 3 * time.Second
+
+// checkAll judges every address of a name, since someone else picks one. Loopback is one machine
+// however it is written, so allowing either of localhost's addresses is enough.
+func (g *guard) checkAll(ips []netip.Addr, port uint16, trusted bool) error {
+	loopbackAllowed := slices.ContainsFunc(ips, func(ip netip.Addr) bool { return ip.IsLoopback() && within(g.allowed, ip.Unmap()) })
 	for _, ip := range ips {
-		if err = g.check(netip.AddrPortFrom(ip, uint16(port)), trusted); err == nil {
-			break
+		if err := g.check(netip.AddrPortFrom(ip, port), trusted || loopbackAllowed && ip.IsLoopback()); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

@@ -16,6 +16,8 @@ import (
 
 const maxInterimResponses = 100
 
+var errNotHTTP = errors.New("the origin's answer is not HTTP")
+
 // readFinalHead reads the head of the response that ends an exchange, past any such as 100 and 103.
 func readFinalHead(r *bufio.Reader, limit int) (*http.Response, error) {
 	for range maxInterimResponses {
@@ -37,7 +39,7 @@ func readHead(r *bufio.Reader, limit int) (*http.Response, error) {
 		_, _ = r.Discard(1) // it has just been peeked
 	}
 	if start, _ := r.Peek(len("HTTP/")); !bytes.HasPrefix([]byte("HTTP/"), bytes.ToUpper(start)) {
-		return nil, protocolError(fmt.Errorf("the origin's answer is not HTTP: it starts with %q", start))
+		return nil, protocolError(fmt.Errorf("%w: it starts with %q", errNotHTTP, start))
 	}
 	block, err := readBlock(r, limit)
 	if err != nil {
@@ -63,8 +65,7 @@ func readBlock(r *bufio.Reader, limit int) (string, error) {
 	for lineStart := 0; ; {
 		part, err := r.ReadSlice('\n')
 		if len(block)+len(part) > limit {
-			return "", &Error{Type: "http_response_header_section_size",
-				Err: fmt.Errorf("the response's head is larger than limits.header_bytes (%d)", limit)}
+			return "", headTooLarge(limit)
 		}
 		block = append(block, part...)
 		switch {
@@ -80,6 +81,10 @@ func readBlock(r *bufio.Reader, limit int) (string, error) {
 		}
 		lineStart = len(block)
 	}
+}
+
+func headTooLarge(limit int) error {
+	return &Error{Type: "http_response_header_section_size", Err: fmt.Errorf("the response's head is larger than limits.header_bytes (%d)", limit)}
 }
 
 // parseFields skips lines that are no field, and mends the others so that any client can read them.

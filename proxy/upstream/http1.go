@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -100,10 +101,12 @@ func (c *conn) writeHead(req *http.Request) error {
 	w, host := c.writer, cmp.Or(req.Host, req.URL.Host)
 	w.WriteString(req.Method)
 	w.WriteByte(' ')
+	target := targetOf(req.URL)
 	if c.viaProxy {
 		w.WriteString("http://" + req.URL.Host)
+		target = strings.TrimPrefix(target, "*") // RFC 9112, 3.2.4
 	}
-	w.WriteString(targetOf(req.URL))
+	w.WriteString(target)
 	w.WriteString(" HTTP/1.1\r\nHost: ")
 	w.WriteString(host)
 	w.WriteString("\r\n")

@@ -123,10 +123,10 @@ func (t *Transport) roundTrip(req *http.Request) (*http.Response, error) {
 			continue
 		}
 		resp, err := c.roundTrip(req)
-		if !errors.Is(err, errNoResponse) || !canRepeat(req) || req.Context().Err() != nil {
+		if !errors.Is(err, errNoResponse) && !errors.Is(err, errNotHTTP) || !canRepeat(req) || req.Context().Err() != nil {
 			return resp, err
 		}
-		break // the origin closed it as we sent, so the others are as old: take a new one
+		break // the origin closed it as we sent, or was not done with its last response: take a new one
 	}
 	mayUseHTTP2 := to.secure && req.Header["Upgrade"] == nil
 	if mayUseHTTP2 && t.http2Seen.Contains(to) {
@@ -171,7 +171,20 @@ func (t *Transport) roundTripHTTP2(req *http.Request, dialed *tls.Conn) (*http.R
 			}
 		}()
 	}
-	return t.http2.RoundTrip(req)
+	resp, err := t.http2.RoundTrip(req)
+	if err != nil {
+		// net/http has no error value for these.
+		if text := err.Error(); strings.Contains(text, "header list") || strings.Contains(text, "headers exceeded") {
+			err = headTooLarge(t.MaxHeaderBytes)
+		}
+		return nil, err
+	}
+	// Trailers are dropped, and net/http would add them to the original as the body ends.
+	plain := *resp
+	if plain.Trailer = nil; plain.ContentLength < 0 {
+		delete(plain.Header, "Content-Length") // one that is there is not to be believed
+	}
+	return &plain, nil
 }
 
 func (t *Transport) dialHTTP2(ctx context.Context, _, address string) (net.Conn, error) {
