@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/spidergate/spidergate/internal/clientenv"
 )
 
 // announce prints what is running, and the lines that a crawler needs. With JSON logs it logs instead.
@@ -24,8 +26,12 @@ func (svc *service) announce(out io.Writer) error {
 	}
 	proxyURL, adminURL := urlOf(svc.addresses[0]), urlOf(svc.adminAddress)
 	if svc.Log.Format == "json" {
-		svc.log.Info("started", "version", version(), "proxy", proxyURL, "admin", adminURL, "chain", chain, "ca_file", svc.authority.Path())
+		svc.log.Info("started", "version", version(), "proxy", proxyURL.String(), "admin", adminURL.String(), "chain", chain, "ca_file", svc.authority.Path())
 		return nil
+	}
+	variables, err := svc.clientVariables(svc.authority, proxyURL, svc.clientsDir(proxyURL))
+	if err != nil {
+		return err
 	}
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
@@ -36,25 +42,42 @@ func (svc *service) announce(out io.Writer) error {
 	for i, g := range svc.gateways()[1:] {
 		fmt.Fprintf(w, "  Crawl %s\t%s\n", g.crawl, urlOf(svc.addresses[i+1]))
 	}
-	fmt.Fprintf(w, "  Dashboard\t%s/#token=%s\n", adminURL, url.QueryEscape(svc.token))
+	fmt.Fprintf(w, "  Dashboard\t%s\n", svc.dashboardLink())
 	fmt.Fprintf(w, "  CA\t%s\n", svc.authority.Path())
-	fmt.Fprintf(w, "\nIn the crawler's shell:\n\n")
-	fmt.Fprintf(w, "  export http_proxy=%[1]s https_proxy=%[1]s HTTP_PROXY=%[1]s HTTPS_PROXY=%[1]s\n", proxyURL)
-	fmt.Fprintf(w, "  export SSL_CERT_FILE=%[1]s CURL_CA_BUNDLE=%[1]s REQUESTS_CA_BUNDLE=%[1]s\n\n", shellQuote(svc.authority.Path()))
+	fmt.Fprintf(w, "\nIn the crawler's shell, run eval \"$(spidergate env)\", or:\n\n")
 	if err := w.Flush(); err != nil {
 		return err
 	}
+	for _, group := range variables {
+		fmt.Fprintf(&text, "  %s\n", clientenv.Export(group...))
+	}
+	text.WriteString("\n")
 	_, err = io.WriteString(out, text.String())
 	return err
 }
 
-// urlOf returns the URL at which this machine reaches a listener.
-func urlOf(listener net.Addr) string {
-	address := *listener.(*net.TCPAddr)
-	if address.IP.IsUnspecified() {
-		address.IP = net.IPv4(127, 0, 0, 1)
-	}
-	return "http://" + address.String()
+// dashboardLink returns a link that logs in.
+func (svc *service) dashboardLink() string {
+	return fmt.Sprintf("%s/#token=%s", urlOf(svc.adminAddress), url.QueryEscape(svc.token))
 }
 
-func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+// urlOf returns the URL at which this machine reaches a listener.
+func urlOf(listener net.Addr) *url.URL {
+	address := *listener.(*net.TCPAddr)
+	if address.IP == nil || address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return &url.URL{Scheme: "http", Host: address.String()}
+}
+
+// urlOfServer returns the URL of a listener that another process has opened from the same config.
+func urlOfServer(key, address, flag string) (*url.URL, error) {
+	listener, err := resolveListen(key, address)
+	if err != nil {
+		return nil, err
+	}
+	if listener.(*net.TCPAddr).Port == 0 {
+		return nil, fmt.Errorf("%s: %s leaves the port to chance; give the address that the server printed, with %s", key, address, flag)
+	}
+	return urlOf(listener), nil
+}

@@ -10,12 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/spidergate/spidergate/internal/clientenv"
 	"github.com/spidergate/spidergate/policy"
 	"github.com/spidergate/spidergate/policy/builtin"
 )
 
 // Main runs spidergate with the given middlewares beside the built-in ones, and exits.
 func Main(middlewares ...policy.Definition) {
+	clientenv.Disown()
 	err := newRootCommand(slices.Concat(builtin.All(), middlewares)).Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		os.Exit(int(status))
@@ -39,8 +41,10 @@ func newRootCommand(middlewares []policy.Definition) *cobra.Command {
 		Long: `spidergate is a forward proxy that gives any crawler Scrapy's spider middlewares, and enforces them.
 
 With no command it serves until it is stopped. Flags beat SPIDERGATE_* variables, which beat
-the config file. Each flag and each setting has a variable: SPIDERGATE_LISTEN, SPIDERGATE_DEPTH_LIMIT.`,
-		Example:       "  spidergate -s ALLOWED_DOMAINS=example.com -s DEPTH_LIMIT=2",
+the config file. Each setting and each global flag has one: SPIDERGATE_LISTEN, SPIDERGATE_DEPTH_LIMIT.`,
+		Example: `  spidergate run -s DEPTH_LIMIT=2 -- wget -r https://example.com/
+  spidergate -s ALLOWED_DOMAINS=example.com -s DEPTH_LIMIT=2
+  spidergate check -s DEPTH_LIMIT=1 crawl.warc.gz`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -50,7 +54,19 @@ the config file. Each flag and each setting has a variable: SPIDERGATE_LISTEN, S
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	inv.addFlags(root)
+	inv.recordings.addTo(root)
+	root.AddCommand(inv.runCommand(), inv.envCommand(), inv.explainCommand(), inv.checkCommand(), inv.configCommand())
 	return root
+}
+
+// wantArgs checks the number of a command's arguments. With most below 0 there may be any number.
+func wantArgs(least, most int, what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || most >= 0 && len(args) > most {
+			return fmt.Errorf("%s takes %s; see %s --help", cmd.Name(), what, cmd.CommandPath())
+		}
+		return nil
+	}
 }
 
 // stampedVersion is set by the linker in a release.

@@ -58,6 +58,7 @@ type config struct {
 
 	file      string         // where it was read from, if anywhere
 	overrides map[string]any // settings from variables and flags
+	mainCrawl string         // the crawl of all requests on the main listener, if they have but one
 }
 
 type crawlConfig struct {

@@ -86,6 +86,7 @@ type invocation struct {
 	configFile  string
 	settings    []string
 	given       map[string][]string // by option flag
+	recordings  recordingFlags
 }
 
 func (inv *invocation) addFlags(root *cobra.Command) {
@@ -93,6 +94,7 @@ func (inv *invocation) addFlags(root *cobra.Command) {
 	flags.SortFlags, root.Flags().SortFlags = false, false
 	flags.StringVarP(&inv.configFile, "config", "c", "", "the config `file` (default ./config.json, if there is one)")
 	flags.StringArrayVarP(&inv.settings, "set", "s", nil, "set a setting, as `NAME=VALUE`; repeatable")
+	_ = root.RegisterFlagCompletionFunc("set", inv.completeSetting) // it fails only for an unknown flag
 	inv.given = map[string][]string{}
 	for _, o := range options {
 		flags.Func(o.flag, o.help, func(value string) error {
@@ -100,6 +102,16 @@ func (inv *invocation) addFlags(root *cobra.Command) {
 			return nil
 		})
 	}
+}
+
+func (inv *invocation) completeSetting(_ *cobra.Command, _ []string, typed string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+	settings, _ := policy.Config{Middlewares: inv.middlewares}.DescribeSettings() // a fault shows when the command runs
+	for _, setting := range settings {
+		if strings.HasPrefix(setting.Name, strings.ToUpper(typed)) {
+			names = append(names, cobra.CompletionWithDesc(setting.Name+"=", setting.Help))
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoSpace | cobra.ShellCompDirectiveNoFileComp
 }
 
 // A setup is a checked configuration, ready to start from.
@@ -112,6 +124,11 @@ type setup struct {
 
 // load reads the file, then the variables, then the flags, over base, and checks the result.
 func (inv *invocation) load(base *config) (*setup, error) {
+	return inv.loadWith(base, func(*config) {})
+}
+
+// loadWith is load with an edit that only flags can override.
+func (inv *invocation) loadWith(base *config, edit func(*config)) (*setup, error) {
 	s := &setup{config: base}
 	if err := inv.readConfigFile(s.config); err != nil {
 		return nil, err
@@ -131,6 +148,7 @@ func (inv *invocation) load(base *config) (*setup, error) {
 	if err := s.readVariables(); err != nil {
 		return nil, err
 	}
+	edit(s.config)
 	for _, o := range options {
 		if values := inv.given[o.flag]; values != nil {
 			if err := o.set(s.config, values); err != nil {

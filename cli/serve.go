@@ -18,14 +18,19 @@ func (inv *invocation) serve(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	log, err := s.newLogger(cmd.ErrOrStderr())
+	log, err := s.startLog(cmd.ErrOrStderr())
 	if err != nil {
 		return err
 	}
+	recordings, err := inv.recordings.open(log)
+	if err != nil {
+		return err
+	}
+	defer recordings.close()
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	paceCollector()
-	svc, err := startService(cmd.Context(), s, log, s.openStore)
+	svc, err := startService(cmd.Context(), s, log, s.openStore, recordings)
 	if err != nil {
 		return err
 	}

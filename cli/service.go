@@ -58,12 +58,9 @@ func within(key string, err error) error {
 	return fmt.Errorf("%s: %w", key, err)
 }
 
-func startService(ctx context.Context, s *setup, log *slog.Logger, openStore storeOpener) (*service, error) {
+func startService(ctx context.Context, s *setup, log *slog.Logger, openStore storeOpener, recordings *recordings) (*service, error) {
 	svc := &service{setup: s, log: log, failed: make(chan error, 1)}
-	for _, warning := range s.warnings {
-		log.Warn(warning)
-	}
-	if err := svc.start(ctx, openStore); err != nil {
+	if err := svc.start(ctx, openStore, recordings); err != nil {
 		return nil, errors.Join(err, svc.stop())
 	}
 	return svc, nil
@@ -79,7 +76,7 @@ func (svc *service) stop() (err error) {
 	return err
 }
 
-func (svc *service) start(ctx context.Context, openStore storeOpener) (err error) {
+func (svc *service) start(ctx context.Context, openStore storeOpener, recordings *recordings) (err error) {
 	if err := os.MkdirAll(svc.DataDir, 0o700); err != nil {
 		return within("data_dir", err)
 	}
@@ -91,9 +88,11 @@ func (svc *service) start(ctx context.Context, openStore storeOpener) (err error
 	}
 	network := upstream.New(svc.upstream)
 	svc.onStop(func() error { network.Close(); return nil })
-	if err := svc.startEngine(ctx, network, openStore); err != nil {
+	store, err := openStore(ctx, svc.storeOptions(svc.log))
+	if err != nil {
 		return err
 	}
+	svc.onStop(store.Close)
 
 	var listeners []net.Listener
 	for _, g := range append(svc.gateways(), gateway{key: "admin.listen", address: svc.Admin.Listen}) {
@@ -105,7 +104,18 @@ func (svc *service) start(ctx context.Context, openStore storeOpener) (err error
 		network.Forbid(ln.Addr())
 		listeners = append(listeners, ln)
 	}
-	svc.proxy = proxy.NewServer(proxy.NewPipeline(svc.engine, network, svc.limits), svc.authority, svc.access)
+	// This comes late, so that a start that fails leaves no empty recording and overwrites none.
+	transport, finish, err := recordings.transport(network, svc.log)
+	if err != nil {
+		return err
+	}
+	svc.onStop(finish)
+	if err := svc.startEngine(ctx, transport, store); err != nil {
+		return err
+	}
+	pipeline := proxy.NewPipeline(svc.engine, transport, svc.limits)
+	pipeline.WithLineage = recordings.inUse()
+	svc.proxy = proxy.NewServer(pipeline, svc.authority, svc.access)
 	svc.serveAdmin(listeners[len(listeners)-1])
 	for i, g := range svc.gateways() {
 		svc.addresses = append(svc.addresses, listeners[i].Addr())
@@ -128,17 +138,21 @@ func (s *setup) openAuthority() (*certs.Authority, error) {
 	return authority, within("data_dir", err)
 }
 
-func (svc *service) startEngine(ctx context.Context, transport http.RoundTripper, openStore storeOpener) error {
-	store, err := openStore(ctx, state.Options{CacheURLs: svc.State.CacheURLs, MaxCrawls: svc.Limits.Crawls, Log: svc.log})
-	if err != nil {
-		return err
-	}
-	svc.onStop(store.Close)
+func (s *setup) storeOptions(log *slog.Logger) state.Options {
+	return state.Options{CacheURLs: s.State.CacheURLs, MaxCrawls: s.Limits.Crawls, Log: log}
+}
+
+func (c *config) openItems() (*os.File, error) {
+	items, err := os.OpenFile(c.Items, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	return items, within("items", err)
+}
+
+func (svc *service) startEngine(ctx context.Context, transport http.RoundTripper, store state.Store) (err error) {
 	o := policy.Options{Store: store, Log: svc.log, Transport: transport, MaxLinks: svc.Limits.PageLinks}
 	if svc.Items != "" {
-		items, err := os.OpenFile(svc.Items, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+		items, err := svc.openItems()
 		if err != nil {
-			return within("items", err)
+			return err
 		}
 		svc.onStop(items.Close)
 		o.Items = items

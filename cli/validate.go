@@ -64,6 +64,17 @@ func (c *config) newLogger(w io.Writer) (*slog.Logger, error) {
 	return nil, fmt.Errorf("log.format: got %q, want text or json", c.Log.Format)
 }
 
+// startLog returns the configured logger, which has been told of the setup's warnings.
+func (s *setup) startLog(w io.Writer) (*slog.Logger, error) {
+	log, err := s.newLogger(w)
+	if err == nil {
+		for _, warning := range s.warnings {
+			log.Warn(warning)
+		}
+	}
+	return log, err
+}
+
 func (s *setup) checkLimits() error {
 	l := s.Limits
 	for field, value := range reflect.ValueOf(l).Fields() {
@@ -135,7 +146,7 @@ func parseNetworks(key string, written []string) (networks []netip.Prefix, err e
 type gateway struct{ key, address, crawl string }
 
 func (c *config) gateways() []gateway {
-	all := []gateway{{"listen", c.Listen, ""}}
+	all := []gateway{{"listen", c.Listen, c.mainCrawl}}
 	for _, name := range slices.Sorted(maps.Keys(c.Crawls)) {
 		if address := c.Crawls[name].Listen; address != "" {
 			all = append(all, gateway{"crawls." + name + ".listen", address, name})

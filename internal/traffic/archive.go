@@ -45,8 +45,16 @@ type slot struct {
 	source, item uint32
 }
 
+// A Ref names an entry of an Archive.
+type Ref struct {
+	File int // among the paths given to Open
+	item int
+}
+
 // An Entry is one recorded exchange.
 type Entry struct {
+	Ref    Ref
+	Crawl  string // empty if not recorded
 	Method string
 	URL    urls.URL
 	Header http.Header // the request's; empty if only the response was recorded
@@ -57,8 +65,8 @@ type Entry struct {
 	open    func() (*http.Response, error)
 }
 
-// Response opens the recorded response, which the caller must close. A body that was recorded
-// incomplete ends with io.ErrUnexpectedEOF.
+// Response opens the recorded response, which the caller must close, or fails as the request did. A
+// body that was recorded incomplete ends with io.ErrUnexpectedEOF.
 func (e *Entry) Response() (*http.Response, error) {
 	if e.failure != "" {
 		return nil, e.failure
@@ -90,19 +98,27 @@ func Open(paths []string, progress func(path string, done, total int64)) (*Archi
 	return a, nil
 }
 
-// Entries yields every exchange that got a response, in the order of the files and of their
-// records. It does not affect what RoundTrip replays.
+// Entries yields every exchange, in the order of the files and of their records. It does not affect
+// what RoundTrip replays.
 func (a *Archive) Entries() iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
-		for _, source := range a.sources {
+		for file, source := range a.sources {
 			for item := range source.keys() {
-				entry, err := source.load(item)
-				if (err != nil || entry.failure == "") && !yield(entry, err) {
+				if !yield(a.Load(Ref{file, item})) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// Load reads an entry again.
+func (a *Archive) Load(ref Ref) (*Entry, error) {
+	entry, err := a.sources[ref.File].load(ref.item)
+	if err == nil {
+		entry.Ref = ref
+	}
+	return entry, err
 }
 
 // Warnings lists what Open had to leave out or repair, such as a record cut by a crash.

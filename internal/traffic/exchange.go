@@ -25,6 +25,7 @@ const (
 
 // An exchange is a request and its response on their way into a recording.
 type exchange struct {
+	crawl    string
 	url      urls.URL
 	parent   string
 	depth    int
@@ -48,7 +49,7 @@ type exchange struct {
 
 func newExchange(req *http.Request, l Lineage) *exchange {
 	x := &exchange{
-		url: l.URL, parent: l.Parent, depth: l.Depth, started: time.Now(),
+		crawl: l.Crawl, url: l.URL, parent: l.Parent, depth: l.Depth, started: time.Now(),
 		method: cmp.Or(req.Method, http.MethodGet), target: req.URL.RequestURI(),
 		requestHeader: cloneHeader(req.Header),
 	}
@@ -85,13 +86,15 @@ func (x *exchange) setResponse(resp *http.Response) {
 	delete(x.header, "Transfer-Encoding") // the body is recorded without its chunk framing
 }
 
-// failureOf returns "" for a request that the caller gave up, which says nothing about the origin.
+// failureOf returns "" for a request that the caller gave up or a replay lacked, which says nothing
+// about the origin.
 func failureOf(req *http.Request, err error) failure {
 	var netErr net.Error
+	var miss *MissError
 	switch {
 	case errors.As(err, &netErr) && netErr.Timeout():
 		return failedByTimeout
-	case errors.Is(req.Context().Err(), context.Canceled):
+	case errors.Is(req.Context().Err(), context.Canceled), errors.As(err, &miss):
 		return ""
 	}
 	return failedOtherwise

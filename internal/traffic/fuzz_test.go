@@ -36,6 +36,9 @@ func FuzzIndex(f *testing.F) {
 		a.resolveRevisits()
 		for entry, err := range a.Entries() {
 			succeed(t, err)
+			if entry.failure != "" {
+				continue
+			}
 			resp, err := entry.Response()
 			succeed(t, err)
 			if got := describe(resp, nil); strings.HasSuffix(got, "<wrong length>") && !strings.Contains(data, "<wrong length>") {

@@ -58,6 +58,7 @@ type harHeader struct {
 // harExtras is what spidergate adds to an entry. Its presence also says that the bodies are the
 // origin's bytes, where other writers convert text to UTF-8.
 type harExtras struct {
+	Crawl            string  `json:"crawl,omitempty"`
 	Depth            int     `json:"depth"`
 	Parent           string  `json:"parent,omitempty"`
 	Failure          failure `json:"failure,omitempty"`
@@ -138,7 +139,7 @@ func (s *harSource) load(i int) (*Entry, error) {
 	extras := e.extras()
 	return &Entry{
 		Method: e.Request.Method, URL: u, Header: httpHeader(e.Request.Headers),
-		Depth: max(extras.Depth, unknownDepth), Parent: extras.Parent, failure: extras.Failure,
+		Crawl: extras.Crawl, Depth: max(extras.Depth, unknownDepth), Parent: extras.Parent, failure: extras.Failure,
 		open: func() (*http.Response, error) { return s.response(item, e), nil },
 	}, nil
 }

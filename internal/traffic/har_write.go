@@ -49,7 +49,7 @@ func (harFormat) encode(w io.Writer, x *exchange) error {
 		"timings":         members{"send": 0, "wait": wait, "receive": receive},
 		"cache":           members{},
 		"_spidergate": harExtras{
-			Depth: x.depth, Parent: x.parent, Failure: x.failure,
+			Crawl: x.crawl, Depth: x.depth, Parent: x.parent, Failure: x.failure,
 			Truncated: x.truncated, RequestTruncated: x.requestBody.partial,
 		},
 	}

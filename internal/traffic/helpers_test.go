@@ -137,7 +137,9 @@ func paths(t testing.TB, a *Archive) string {
 	var list []string
 	for entry, err := range a.Entries() {
 		succeed(t, err)
-		list = append(list, entry.URL.Path())
+		if entry.failure == "" {
+			list = append(list, entry.URL.Path())
+		}
 	}
 	return strings.Join(list, " ")
 }

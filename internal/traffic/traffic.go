@@ -13,6 +13,7 @@ import (
 
 // Lineage says what a request is for and how the crawl came to it.
 type Lineage struct {
+	Crawl  string
 	URL    urls.URL
 	Depth  int
 	Parent string // the URL of the page that led here; empty for a start request

@@ -122,7 +122,7 @@ func (s *warcSource) load(i int) (*Entry, error) {
 	defer c.release()
 	e := &Entry{
 		Method: http.MethodGet, Header: http.Header{}, Depth: unknownDepth,
-		Parent: c.fields.Get(parentField), failure: failure(c.fields.Get(failureField)),
+		Crawl: c.fields.Get(crawlField), Parent: c.fields.Get(parentField), failure: failure(c.fields.Get(failureField)),
 	}
 	if depth, err := strconv.Atoi(c.fields.Get(depthField)); err == nil && depth >= 0 {
 		e.Depth = depth

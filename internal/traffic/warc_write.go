@@ -17,6 +17,7 @@ import (
 
 // The WARC fields that spidergate adds to a request record.
 const (
+	crawlField   = "Spidergate-Crawl"
 	depthField   = "Spidergate-Depth"
 	parentField  = "Spidergate-Parent"
 	failureField = "Spidergate-Failure"
@@ -66,6 +67,7 @@ func (f warcFormat) encode(w io.Writer, x *exchange) error {
 	if x.depth != unknownDepth {
 		request.WarcHeader().AddInt(depthField, x.depth)
 	}
+	request.set(crawlField, x.crawl)
 	request.set(parentField, x.parent)
 	request.set(failureField, string(x.failure))
 	if x.requestBody.partial {

@@ -1,0 +1,236 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/spidergate/spidergate/internal/report"
+	"github.com/spidergate/spidergate/internal/state"
+	"github.com/spidergate/spidergate/policy"
+)
+
+// A walk judges one recorded crawl.
+type walk struct {
+	*recordedCrawl
+	player *player
+	queue  queue
+	rows   []*report.Row
+	// unrecorded has the rows of the links and redirect targets that were never requested, by key.
+	unrecorded map[string]*report.Row
+
+	current *page
+	sighted map[*page]bool // the pages that the engine has a record of
+	decided bool
+}
+
+func newWalk(c *recordedCrawl, p *player) *walk {
+	w := &walk{recordedCrawl: c, player: p, unrecorded: map[string]*report.Row{}, sighted: map[*page]bool{}}
+	p.onSighting = w.sight
+	p.engine.Observe(w.decide)
+	return w
+}
+
+func (w *walk) run(ctx context.Context) error {
+	if err := w.seed(ctx); err != nil {
+		return err
+	}
+	for p := w.queue.next(); p != nil; p = w.queue.next() {
+		if err := w.visit(ctx, p); err != nil {
+			return err
+		}
+	}
+	w.listUnreached()
+	return w.judgeMissing(ctx)
+}
+
+// seed queues the start requests. The engine is told of them first, as a link from one to another
+// would otherwise make that one deeper than it was.
+func (w *walk) seed(ctx context.Context) error {
+	settings, _ := w.player.engine.Settings(w.name)
+	var configured []string
+	if err := json.Unmarshal(settings["START_URLS"], &configured); err != nil {
+		return err
+	}
+	for _, text := range configured {
+		url, _ := policy.ParseURL(text) // the setting has been checked
+		if p := w.byKey[url.Key()]; p != nil {
+			p.start, p.depth, p.parent = true, 0, policy.URL{}
+		} else {
+			w.noteUnrecorded(url.Key(), report.Row{Outcome: report.Missing})
+		}
+	}
+	stored, err := w.player.store.Open(ctx, w.name)
+	if err != nil {
+		return err
+	}
+	for _, p := range w.pages {
+		if !p.start {
+			continue
+		}
+		w.queue.offer(p, nil, place{depth: p.depth})
+		self := &state.Sighting{Key: p.url.Key(), Depth: int32(min(p.depth, 1<<30))}
+		if !p.parent.IsZero() {
+			self.Kind = state.Link
+		}
+		if err := stored.Write(ctx, &state.Batch{Self: self, SelfParent: p.parent.String()}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walk) visit(ctx context.Context, p *page) error {
+	w.current, p.judged = p, true
+	// The engine has only the Referer to go by, and the recorded one may have been trimmed or removed.
+	var referer string
+	if p.via != nil && !w.sighted[p] && !p.via.redirects {
+		referer = p.via.url.String()
+	}
+	for _, r := range p.requests {
+		w.decided = false
+		resp, err := w.player.play(ctx, w.name, r.ref, referer)
+		if err != nil {
+			return err
+		}
+		if !w.decided {
+			return fmt.Errorf("%.200s could not be judged: %s", p.url, resp.Header.Get("Proxy-Status"))
+		}
+		if target := location(p.url, resp); !target.IsZero() {
+			p.redirects = true
+			w.follow(target.Key(), place{depth: p.place.depth})
+		}
+	}
+	// A crawler also finds URLs in scripts, stylesheets, forms and sitemaps, where the engine sees none.
+	for _, child := range p.children {
+		if p.delivered && !w.sighted[child] {
+			w.queue.offer(child, p, place{last: child.barred, depth: p.place.depth + 1})
+		}
+	}
+	return nil
+}
+
+// follow takes up a URL that the current response leads to.
+func (w *walk) follow(key string, at place) {
+	if p := w.byKey[key]; p != nil {
+		w.queue.offer(p, w.current, at)
+	} else {
+		w.noteUnrecorded(key, report.Row{Outcome: report.Missing, Depth: at.depth, Parent: w.current.url.String()})
+	}
+}
+
+func (w *walk) sight(s *state.Sighting) {
+	p := w.byKey[s.Key]
+	if p != nil {
+		w.sighted[p] = true
+	}
+	if p != nil || s.Queued {
+		w.follow(s.Key, place{last: s.Barred, depth: int(s.Depth)})
+	}
+}
+
+func (w *walk) decide(d *policy.Decision) {
+	p := w.current
+	w.decided, p.place.depth = true, d.Depth
+	w.add(report.Row{Method: d.Method, URL: p.url.Key(), Outcome: report.Outcome(d.Outcome), BlockedBy: d.BlockedBy,
+		Unenforced: d.BlockedBy != "" && !d.Enforced, Status: d.Status, Depth: d.Depth, Priority: d.Priority,
+		Referer: d.Referer, Parent: d.Parent, Reason: d.Reason})
+	p.delivered = p.delivered || d.Outcome == policy.Fetched || d.Outcome != policy.Failed && !d.Enforced
+	p.blockedBy = cmp.Or(d.BlockedBy, p.blockedBy)
+	for _, link := range d.Dropped {
+		key := link.URL.Key()
+		if recorded := w.byKey[key]; recorded != nil {
+			recorded.barred = true
+			w.queue.offer(recorded, p, place{last: true, depth: link.Depth})
+		} else if w.unrecorded[key] == nil {
+			rule, reason := link.DroppedBy()
+			w.noteUnrecorded(key, report.Row{Outcome: report.Dropped, BlockedBy: rule, Unenforced: !d.Enforced,
+				Depth: link.Depth, Parent: p.url.String(), Reason: reason})
+		}
+	}
+}
+
+func (w *walk) add(row report.Row) *report.Row {
+	if w.name != policy.DefaultCrawl {
+		row.Crawl = w.name
+	}
+	w.rows = append(w.rows, &row)
+	return &row
+}
+
+// noteUnrecorded keeps the first word on a URL, unless a link to it passes after one was dropped.
+func (w *walk) noteUnrecorded(key string, row report.Row) {
+	row.Method = http.MethodGet
+	switch known := w.unrecorded[key]; {
+	case known == nil:
+		row.URL = strings.Clone(key) // it shares its memory with the page's other links
+		w.unrecorded[row.URL] = w.add(row)
+	case known.Outcome == report.Dropped && row.Outcome == report.Missing:
+		row.Crawl, row.URL = known.Crawl, known.URL
+		*known = row
+	}
+}
+
+// listUnreached adds the pages that nothing led to, each with the rule that stopped its nearest ancestor.
+func (w *walk) listUnreached() {
+	var lost []*page
+	claim := func(p *page) {
+		for _, child := range p.children {
+			if !child.judged && !child.queued {
+				child.queued, child.via, child.blockedBy = true, p, p.blockedBy
+				if child.place.depth = p.place.depth; !p.redirects {
+					child.place.depth++
+				}
+				lost = append(lost, child)
+			}
+		}
+	}
+	for _, p := range w.pages {
+		if p.judged {
+			claim(p)
+		}
+	}
+	for i := 0; i < len(lost); i++ {
+		claim(lost[i])
+	}
+	for _, p := range w.pages {
+		if p.judged {
+			continue
+		}
+		for _, r := range p.requests {
+			row := report.Row{Method: r.method, URL: p.url.Key(), Outcome: report.Unreached, BlockedBy: p.blockedBy,
+				Depth: p.place.depth, Reason: "no page that is fetched leads here"}
+			if r.traced {
+				row.Depth = r.depth
+			}
+			if p.via != nil {
+				row.Parent = p.via.url.String()
+			}
+			w.add(row)
+		}
+	}
+}
+
+// judgeMissing asks about the URLs that were never requested, since some rules judge only on arrival.
+func (w *walk) judgeMissing(ctx context.Context) error {
+	for _, row := range w.rows {
+		if row.Outcome != report.Missing {
+			continue
+		}
+		url, err := policy.ParseURL(row.URL)
+		if err != nil {
+			return err
+		}
+		ex, err := w.player.engine.Explain(ctx, w.name, url)
+		if err != nil {
+			return err
+		}
+		if row.Priority = ex.Priority; !ex.Allowed {
+			row.Outcome, row.BlockedBy, row.Reason, row.Unenforced = report.Refused, ex.BlockedBy, ex.Reason, !ex.Enforced
+		}
+	}
+	return nil
+}
