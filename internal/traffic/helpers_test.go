@@ -86,7 +86,7 @@ func request(method, url, body string, header ...string) *http.Request {
 func get(url string, header ...string) *http.Request { return request("GET", url, "", header...) }
 
 func child(url, parent string, depth int) *http.Request {
-	return get(url).WithContext(WithLineage(context.Background(), Lineage{must(urls.Parse(url)), depth, parent}))
+	return get(url).WithContext(WithLineage(context.Background(), Lineage{URL: must(urls.Parse(url)), Depth: depth, Parent: parent}))
 }
 
 // fetch returns the status and body, followed by "<cut>" if the body ends early.

@@ -167,7 +167,7 @@ func (c *recordedCrawl) trace(ctx context.Context, neutral *player) error {
 		}
 		for _, r := range p.requests {
 			if !r.location.IsZero() {
-				redirected[r.location.Key()] = p
+				redirected[r.location.Key()], p.redirects = p, true
 			}
 		}
 	}
