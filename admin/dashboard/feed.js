@@ -12,21 +12,37 @@ const retryInterval = 1000;
 const tones = { fetched: "good", refused: "bad", filtered: "warn", failed: "bad", moved: "" };
 const [list, text, outcome, pause] = ["feed", "feed-text", "feed-outcome", "feed-pause"].map(byId);
 
+let crawl = null; // "" until there is one
+let stream = new AbortController();
 let kept = []; // for when the filter changes
 let waiting = []; // those that match it and are not drawn yet
 let missed = 0;
 let trouble = "";
 let paused = false;
 
-export function followFeed(crawl, signal) {
-  [kept, missed] = [[], 0];
+export function stopFeed() {
+  stream.abort();
+  crawl = null;
+}
+
+/** The stream of all crawls carries on into the first, which may be over before a poll finds it. */
+export function followFeed(name) {
+  const carriesOn = crawl === "";
+  crawl = name;
+  kept = kept.filter((decision) => decision.crawl === crawl);
+  missed = 0;
   refilter();
+  if (carriesOn) return;
+  stream.abort();
+  const { signal } = (stream = new AbortController());
   repeat(signal, drawInterval, () => {
     // Rows must not slide away from under the keyboard's focus.
     if (!paused && !list.querySelector(":focus-visible")) drawWaiting();
     showNotes();
   });
-  repeat(signal, retryInterval, () => listen({ crawl }, signal, hear).catch((error) => (trouble = describe(error))));
+  repeat(signal, retryInterval, () => listen({ crawl }, signal, hear).catch((error) => {
+    if (!signal.aborted) trouble = describe(error);
+  }));
 }
 
 function keep(decisions, decision, most) {
@@ -36,7 +52,7 @@ function keep(decisions, decision, most) {
 function hear(name, data) {
   if (name === "open") trouble = "";
   if (name === "dropped") missed += data.dropped;
-  if (name !== "decision") return;
+  if (name !== "decision" || (crawl && data.crawl !== crawl)) return;
   keep(kept, data, maxKept);
   if (matches(data)) keep(waiting, data, maxShown);
 }

@@ -4,12 +4,13 @@ import { call, crawlPath, describe, repeat, session } from "./api.js";
 import { refreshChain } from "./chain.js";
 import { byId, draw, html, say } from "./dom.js";
 import { explainIn } from "./explain.js";
-import { followFeed } from "./feed.js";
+import { followFeed, stopFeed } from "./feed.js";
 import { showOverview } from "./overview.js";
 import { resetRates, showRates } from "./rates.js";
 import "./theme.js";
 
 const pollInterval = 1000;
+const defaultCrawl = "default"; // it can be asked about before it has started
 const picker = byId("crawl");
 let watching = new AbortController();
 
@@ -20,6 +21,7 @@ function setSignedIn(signedIn) {
 
 function signOut(reason = "") {
   watching.abort();
+  stopFeed();
   session.token = "";
   setSignedIn(false);
   byId("sign-in-error").textContent = reason;
@@ -39,17 +41,18 @@ function showCrawls(crawls, chosen) {
   byId("welcome").hidden = crawls.length > 0;
 }
 
-/** Returns the wanted crawl if it exists, or else the one that was active last. */
+/** Returns the wanted crawl if it exists, or else the one that was active last, or else "". */
 function choose(crawls, wanted) {
   if (crawls.some((crawl) => crawl.name === wanted)) return wanted;
-  return crawls.toSorted((a, b) => Date.parse(b.last_active) - Date.parse(a.last_active))[0]?.name ?? "default";
+  return crawls.toSorted((a, b) => Date.parse(b.last_active) - Date.parse(a.last_active))[0]?.name ?? "";
 }
 
-async function poll(crawl, signal) {
+async function poll(wanted, signal) {
   const crawls = await call("v1/crawls");
   if (signal.aborted) return;
-  const chosen = choose(crawls, crawl);
-  if (chosen !== crawl) return watch(chosen);
+  const chosen = choose(crawls, wanted);
+  if (chosen !== wanted) return watch(chosen);
+  const crawl = chosen || defaultCrawl;
   showCrawls(crawls, crawl);
   const [stats, hosts] = await Promise.all([
     call(crawlPath(crawl, "stats")),
@@ -63,15 +66,15 @@ async function poll(crawl, signal) {
   showConnection("");
 }
 
-/** Turns every panel to one crawl. Without a name, the first poll chooses. */
+/** Turns every panel to one crawl. With null, the first poll chooses. */
 function watch(crawl) {
   watching.abort();
   const { signal } = (watching = new AbortController());
-  if (crawl) {
+  if (crawl !== null) {
+    if (sessionStorage.getItem("crawl") !== "") resetRates(); // the first crawl's rates rise from the zeros before it
     sessionStorage.setItem("crawl", crawl);
-    resetRates();
-    explainIn(crawl);
-    followFeed(crawl, signal);
+    explainIn(crawl || defaultCrawl);
+    followFeed(crawl);
   }
   repeat(signal, pollInterval, () =>
     poll(crawl, signal).catch((error) => {
