@@ -67,10 +67,16 @@ func newPlan(c Config) (*plan, error) {
 func (p *plan) addHosts(hosts map[string]map[string]any) error {
 	var entries []domainEntry
 	var layers []layer
-	for i, host := range slices.Sorted(maps.Keys(hosts)) {
+	names := slices.Sorted(maps.Keys(hosts))
+	for i, host := range names {
 		entry, err := p.hosts.add(host, i)
 		if err != nil {
 			return fmt.Errorf("hosts: %w", err)
+		}
+		for _, other := range p.hosts.byHost[entry.host] {
+			if other.port == entry.port && other.index != i {
+				return fmt.Errorf("hosts: %q and %q name the same hosts; merge them", names[other.index], host)
+			}
 		}
 		settings, err := p.parseLayer("hosts."+host+".", hosts[host])
 		if err != nil {

@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spidergate/spidergate/policy"
@@ -9,7 +10,7 @@ import (
 
 var (
 	trapsEnabled  = policy.Bool("TRAPS_ENABLED", false, "Drop links into endless URL spaces: loops, calendars, facets and session ids.")
-	trapsRepeats  = policy.Int("TRAPS_MAX_REPEATS", 2, 1, 1000, "The most times that one segment may occur in a path; a number may twice as often.")
+	trapsRepeats  = policy.Int("TRAPS_MAX_REPEATS", 3, 0, 1000, "The most segments of a path that may repeat an earlier one.")
 	trapsSegments = policy.Int("TRAPS_MAX_SEGMENTS", 20, 1, 1000, "The most segments in a path.")
 	trapsVariants = policy.Int("TRAPS_MAX_VARIANTS", 500, 1, 100_000, "The most variants of a path, by query or by date, that its other variants may lead to.")
 	trapsSessions = policy.Int("TRAPS_MAX_SESSIONS", 5, 1, 100_000, "The most session ids under which one URL is followed.")
@@ -42,7 +43,7 @@ func newTraps(c *policy.Crawler) (policy.Middleware, error) {
 		return value, tally(c, "traps/filtered", name, "raise "+setting.Name+", for this host or for all",
 			func(*policy.Request) string { return reason })
 	}
-	m.maxRepeats, m.repeats = limit(trapsRepeats, "repeats", "the path repeats a segment too often")
+	m.maxRepeats, m.repeats = limit(trapsRepeats, "repeats", "the path repeats too many segments")
 	m.maxSegments, m.segments = limit(trapsSegments, "segments", "the path has too many segments")
 	m.maxVariants, m.variants = limit(trapsVariants, "variants", "this path keeps leading to new variants of itself")
 	m.maxSessions, m.sessions = limit(trapsSessions, "sessions", "this URL keeps coming with new session ids")
@@ -60,7 +61,7 @@ func (m *traps) Judge(req *policy.Request) error {
 	switch n := strings.Count(segments, "/") + 1; {
 	case n > m.maxSegments:
 		return m.segments.drop(req)
-	case n > m.maxRepeats && m.repeatsSegment(segments):
+	case n-1 > m.maxRepeats && countRepeats(segments) > m.maxRepeats:
 		return m.repeats.drop(req)
 	case m.maxDepth > 0 && req.Depth > m.maxDepth:
 		return m.depth.drop(req)
@@ -76,20 +77,16 @@ func (m *traps) Judge(req *policy.Request) error {
 	return nil
 }
 
-func (m *traps) repeatsSegment(path string) bool {
+// countRepeats counts the segments that an earlier one equals. Counting each name by itself would let
+// a loop with several links run through all their permutations.
+func countRepeats(path string) (repeats int) {
 	earlier := make([]string, 0, 24)
 	for segment := range strings.SplitSeq(path, "/") {
-		times := 1
-		for _, other := range earlier {
-			if other == segment {
-				times++
-			}
+		if slices.Contains(earlier, segment) {
+			repeats++
+		} else {
+			earlier = append(earlier, segment)
 		}
-		// Dates, versions and coordinates repeat numbers in good faith.
-		if times > m.maxRepeats && (times > 2*m.maxRepeats || !isNumber(segment)) {
-			return true
-		}
-		earlier = append(earlier, segment)
 	}
-	return false
+	return repeats
 }

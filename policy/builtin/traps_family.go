@@ -177,5 +177,3 @@ func leadingDigits(text string) (n int) {
 	}
 	return n
 }
-
-func isNumber(text string) bool { return text != "" && leadingDigits(text) == len(text) }
