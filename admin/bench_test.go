@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/url"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -53,11 +55,18 @@ func benchmarkCrawl(b *testing.B, store state.Store, err error) {
 	b.Run("1%-fetched", func(b *testing.B) { benchmarkCalls(b, f) })
 
 	// One in ten is passed over, so that live links lie scattered among the fetched.
-	for n := hubs; n <= benchURLs; n++ {
-		if n%10 != 0 {
-			f.Get(benchURL(n), "")
-		}
+	var crawlers sync.WaitGroup
+	var next atomic.Int64
+	for range 32 {
+		crawlers.Go(func() {
+			for n := hubs + next.Add(1); n <= benchURLs; n = hubs + next.Add(1) {
+				if n%10 != 0 {
+					f.Get(benchURL(int(n)), "")
+				}
+			}
+		})
 	}
+	crawlers.Wait()
 	b.Run("90%-fetched", func(b *testing.B) {
 		benchmarkCalls(b, f)
 		timeCall(b, "delete", func() { f.ok("DELETE /v1/crawls/default", "") })
