@@ -18,6 +18,6 @@ type Limits struct {
 
 // DefaultLimits are above what real sites and crawlers bring.
 func DefaultLimits() Limits {
-	return Limits{HeaderBytes: 256 << 10, URLBytes: 64 << 10, PageBytes: 64 << 20, BufferBytes: 384 << 20,
+	return Limits{HeaderBytes: 256 << 10, URLBytes: 64 << 10, PageBytes: 64 << 20, BufferBytes: 320 << 20,
 		Connections: 20_000, ClientTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
 }

@@ -30,9 +30,9 @@ type memory struct {
 
 func newMemory(limits Limits) *memory {
 	m := new(memory)
-	m.small.init(limits.BufferBytes/6, limits.ClientTimeout)
-	m.large.init(limits.BufferBytes/2, limits.ClientTimeout)
-	m.work.init(limits.BufferBytes/3, limits.ClientTimeout)
+	m.small.init(limits.BufferBytes/5, limits.ClientTimeout)
+	m.large.init(limits.BufferBytes/5*2, limits.ClientTimeout)
+	m.work.init(limits.BufferBytes/5*2, limits.ClientTimeout)
 	return m
 }
 
@@ -52,7 +52,11 @@ func (a *account) grow(b **buffer, expected int64, mayWait bool) error {
 	if old != nil {
 		had = int64(cap(old.bytes))
 	}
-	size := bufferSize(int(min(max(expected, 2*had), most)))
+	wanted := max(expected, 2*had)
+	if wanted >= most-1 { // rather than copy it all again for the one byte that shows its end
+		wanted = most
+	}
+	size := bufferSize(int(wanted))
 	if from, l := a.budgetFor(size); size > freeBuffer && !from.take(l, int64(size), from.size/2) {
 		if had < freeBuffer {
 			size = freeBuffer
