@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -186,5 +188,57 @@ func TestPoliciesEndTrapsAtTheirDefaults(t *testing.T) {
 				t.Errorf("got %v, want links dropped for %q alone", stats, test.stat)
 			}
 		})
+	}
+}
+
+func TestPoliciesFindNoTrapInManuals(t *testing.T) {
+	t.Parallel()
+	for _, dir := range []string{"/usr/share/doc/python3.11/html", "/usr/share/doc/postgresql-doc-15/html"} {
+		t.Run(dir, func(t *testing.T) {
+			t.Parallel()
+			if _, err := os.Stat(dir); err != nil {
+				testenv.Missing(t, dir)
+			}
+			site := rig.NewSite(t, http.FileServer(http.Dir(dir)))
+			proxy := rig.Start(t, site.Config(), rig.Settings(rig.Object{"TRAPS_ENABLED": true, "ALLOWED_DOMAINS": "a.test"}))
+			policiesWget(t, proxy, "http://a.test/")
+			if pages, dropped := len(site.URLs()), proxy.Stats("default")["traps/filtered"]; pages < 500 || dropped != 0 {
+				t.Errorf("got %d pages and %d links dropped, want 500 or more and none", pages, dropped)
+			}
+		})
+	}
+}
+
+func TestPoliciesThrottleQueueOverflowsUntilAClientHangsUp(t *testing.T) {
+	t.Parallel()
+	site := rig.NewSite(t, rig.Pages{"https://a.test/": ""})
+	proxy := rig.Start(t, site.Config(), rig.Settings(rig.Object{"DOWNLOAD_DELAY": 3600, "THROTTLE_QUEUE_SIZE": 1}))
+	client := proxy.Client("")
+	awaitExplained := func(want bool) {
+		t.Helper()
+		for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); {
+			var got struct{ Allowed bool }
+			if proxy.API(http.MethodGet, "/v1/crawls/default/explain?url=https://a.test/", "", &got); got.Allowed == want {
+				return
+			}
+		}
+		t.Fatalf("explain never gave allowed: %v", want)
+	}
+	rig.Get(t, client, "https://a.test/")
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	go func() {
+		req, _ := http.NewRequestWithContext(ctx, http.MethodGet, "https://a.test/waits", nil)
+		_, _ = client.Do(req) // it is never answered
+	}()
+	awaitExplained(false)
+	got := rig.Get(t, client, "https://a.test/more")
+	if got.StatusCode != http.StatusTooManyRequests || got.BlockedBy() != "throttle" || got.Header.Get("Retry-After") != "3600" {
+		t.Errorf("got %d %v, want 429 from throttle with Retry-After: 3600", got.StatusCode, got.Header)
+	}
+	hangUp()
+	awaitExplained(true)
+	if got := site.URLs(); len(got) != 1 {
+		t.Errorf("got %v, want only the first", got)
 	}
 }

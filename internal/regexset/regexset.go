@@ -62,10 +62,23 @@ const (
 	endOfText        = 0    // the column of a byte that text cannot hold
 )
 
+// matches reads the two halves of text side by side, because each look-up waits for the one before.
+// The second half starts from a guess. The true run mostly falls in step with it after a byte or
+// two, and must then end as it did.
 func (t table) matches(text string) bool {
-	state := uint16(initial)
-	for i := 0; i < len(text) && state != matched; i++ {
-		state = t[state][text[i]&127]
+	first, second := text[:(len(text)+1)/2], text[(len(text)+1)/2:]
+	state, guessedEnd := uint16(initial), uint16(initial)
+	for i := 0; i < len(second) && state != matched; i++ {
+		state, guessedEnd = t[state][first[i]&127], t[guessedEnd][second[i]&127]
+	}
+	if len(first) > len(second) {
+		state = t[state][first[len(second)]&127]
+	}
+	for i, guess := 0, uint16(initial); i < len(second) && state != matched; i++ {
+		if state == guess {
+			return t[guessedEnd][endOfText] == matched
+		}
+		state, guess = t[state][second[i]&127], t[guess][second[i]&127]
 	}
 	return t[state][endOfText] == matched
 }

@@ -11,7 +11,6 @@ type Rule struct {
 	Pattern string
 
 	parts    []string // decoded: what stands between the asterisks
-	needs    uint64   // the byteSet of the parts, which rules out most rules at a glance
 	rank     int      // the longer wins, and of two as long the Allow
 	allows   bool
 	anchored bool
@@ -27,7 +26,6 @@ func newRule(pattern string, allows bool) Rule {
 		if decoded != "" || r.parts == nil {
 			r.parts = append(r.parts, decoded)
 		}
-		r.needs |= byteSet(decoded)
 		r.hasQuery = r.hasQuery || strings.Contains(part, "?")
 		length += len(decoded)
 	}
@@ -44,18 +42,18 @@ func (r *Rules) Forbidding(target string) *Rule {
 		return nil
 	}
 	// A rule with no "?" cannot know which of its slashes lie in the query, so it takes them as they are.
-	plain, inQuery := decode(target, pathDelimiters), decodeTarget(target, false)
-	has := byteSet(plain)
-	if inQuery != plain {
-		has |= byteSet(inQuery)
+	plain, inQuery, has := target, target, byteSet(target)
+	if strings.Contains(target, "%") {
+		plain, inQuery = decode(target, pathDelimiters), decodeTarget(target, false)
+		has = byteSet(plain) | byteSet(inQuery)
 	}
 	var best *Rule
 	for _, g := range r.groups {
-		for i := range g.rules {
-			rule, text := &g.rules[i], plain
-			if rule.needs&^has != 0 {
+		for i, needs := range g.needs {
+			if needs&^has != 0 {
 				continue
 			}
+			rule, text := &g.rules[i], plain
 			if best != nil && rule.rank <= best.rank {
 				break
 			}
@@ -105,9 +103,6 @@ const (
 )
 
 func decodeTarget(text string, inQuery bool) string {
-	if !strings.Contains(text, "%") {
-		return text
-	}
 	at := 0
 	if !inQuery {
 		at = strings.IndexByte(text+"?", '?')

@@ -25,8 +25,10 @@ type Rules struct {
 	groups []*group // shared between agents, so that memory grows no faster than the file
 }
 
-// A group has its rules in the order in which they win.
-type group struct{ rules []Rule }
+type group struct {
+	rules []Rule   // in the order in which they win
+	needs []uint64 // the byteSet of each, which rules out most of them at a glance
+}
 
 // Parse reads the lines that it can, and skips the rest.
 func Parse(text string) *File {
@@ -66,6 +68,9 @@ func Parse(text string) *File {
 	}
 	for _, g := range groups {
 		slices.SortStableFunc(g.rules, func(a, b Rule) int { return cmp.Compare(b.rank, a.rank) })
+		for _, rule := range g.rules {
+			g.needs = append(g.needs, byteSet(strings.Join(rule.parts, "")))
+		}
 	}
 	return f
 }

@@ -73,7 +73,7 @@ func newRules(c *policy.Crawler) (policy.Middleware, error) {
 		return fmt.Sprintf("the URL matches %s in LINK_DENY", m.deny.First(req.URL))
 	})
 	m.deniedExtension = tally(c, stat, "extension", "change LINK_DENY_EXTENSIONS", func(req *policy.Request) string {
-		return fmt.Sprintf("the extension %s is in LINK_DENY_EXTENSIONS", m.listedExtension(req.URL))
+		return fmt.Sprintf("the extension %s is in LINK_DENY_EXTENSIONS", m.listedExtension(&req.URL))
 	})
 	m.noFollow = tally(c, stat, "nofollow", "set LINK_OBEY_NOFOLLOW to false", func(*policy.Request) string {
 		return "the link or its page says nofollow, and LINK_OBEY_NOFOLLOW is true"
@@ -87,7 +87,7 @@ func (m *rules) Judge(req *policy.Request) error {
 		return nil
 	case m.obeyNoFollow && req.NoFollow:
 		return m.noFollow.drop(req)
-	case m.listedExtension(req.URL) != "":
+	case m.listedExtension(&req.URL) != "":
 		return m.deniedExtension.drop(req)
 	case m.deny.Matches(req.URL):
 		return m.denied.drop(req)
@@ -97,18 +97,21 @@ func (m *rules) Judge(req *policy.Request) error {
 	return nil
 }
 
-func (m *rules) listedExtension(u policy.URL) string {
+func (m *rules) listedExtension(u *policy.URL) string {
 	path, _ := keyParts(u)
-	for tail, more := path[max(0, len(path)-m.longestExtension-1):], true; more; {
-		if _, tail, more = strings.Cut(tail, "."); more && m.extensions[strings.ToLower(tail)] {
-			return tail
+	for i := max(0, len(path)-m.longestExtension-1); i < len(path); i++ {
+		if path[i] == '.' && m.extensions[strings.ToLower(path[i+1:])] {
+			return path[i+1:]
 		}
 	}
 	return ""
 }
 
 // keyParts returns the path and query in the spelling that is the same for every crawler.
-func keyParts(u policy.URL) (path, query string) {
+func keyParts(u *policy.URL) (path, query string) {
+	if u.Key() == u.String() {
+		return u.Path(), u.Query()
+	}
 	path, query, _ = strings.Cut(u.Key()[len(u.Origin()):], "?")
 	return path, query
 }

@@ -56,7 +56,7 @@ func (m *traps) Judge(req *policy.Request) error {
 	if req.Kind != policy.Link {
 		return nil
 	}
-	path, query := keyParts(req.URL)
+	path, query := keyParts(&req.URL)
 	segments := strings.TrimSuffix(path[1:], "/")
 	switch n := strings.Count(segments, "/") + 1; {
 	case n > m.maxSegments:
@@ -66,7 +66,7 @@ func (m *traps) Judge(req *policy.Request) error {
 	case m.maxDepth > 0 && req.Depth > m.maxDepth:
 		return m.depth.drop(req)
 	}
-	if family := sessionFamily(req.URL, path, query); family != "" && !m.families.admit(family, req, m.maxSessions) {
+	if family := sessionFamily(req, path, query); family != "" && !m.families.admit(family, req, m.maxSessions) {
 		req.Settle()
 		return m.sessions.drop(req)
 	}

@@ -62,12 +62,12 @@ func (f *families) admit(name string, req *policy.Request, limit int) bool {
 }
 
 // sessionFamily returns the URL less its session id, or "" if it has none beyond doubt.
-func sessionFamily(u policy.URL, path, query string) string {
+func sessionFamily(req *policy.Request, path, query string) string {
 	_, matrix, _ := strings.Cut(path, ";")
 	for _, list := range [...]string{matrix, query} {
 		for name, value := range parameters(list) {
 			if len(value) >= tokenLength && namesSession(name) {
-				return "session " + strings.Replace(u.Key(), value, "", 1)
+				return "session " + strings.Replace(req.URL.Key(), value, "", 1)
 			}
 		}
 	}
@@ -85,7 +85,7 @@ func variantFamily(req *policy.Request, path, query string) string {
 	if query == "" || req.Parent.Query() == "" {
 		return ""
 	}
-	pagePath, pageQuery := keyParts(req.Parent)
+	pagePath, pageQuery := keyParts(&req.Parent)
 	for name, value := range parameters(query) {
 		// Across paths, only what looks like a session id is suspect.
 		if path != pagePath && !namesSession(name) && (len(value) < tokenLength || namesItem(name)) {
@@ -149,15 +149,21 @@ func parameter(query, wanted string) (value string, found bool) {
 // cutDate cuts a path around its first date: a year and a month, and perhaps a day, as in 2027/1 or
 // 2027-01-31.
 func cutDate(path string) (before, after string, found bool) {
-	for i := 0; i < len(path); i++ {
-		n := leadingDigits(path[i:])
-		if n == 4 && path[i:i+4] >= "1900" && path[i:i+4] < "2200" {
-			if rest, ok := cutDatePart(path[i+4:]); ok {
+	for i := 3; i < len(path); i += 4 { // a year has four digits, so no stride passes over one
+		if !isDigit(path[i]) {
+			continue
+		}
+		start := i
+		for start > 0 && isDigit(path[start-1]) {
+			start--
+		}
+		i += leadingDigits(path[i:])
+		if year := path[start:i]; len(year) == 4 && year >= "1900" && year < "2200" {
+			if rest, ok := cutDatePart(path[i:]); ok {
 				rest, _ = cutDatePart(rest)
-				return path[:i], rest, true
+				return path[:start], rest, true
 			}
 		}
-		i += n
 	}
 	return "", "", false
 }
@@ -172,8 +178,10 @@ func cutDatePart(text string) (rest string, ok bool) {
 }
 
 func leadingDigits(text string) (n int) {
-	for n < len(text) && text[n]-'0' < 10 {
+	for n < len(text) && isDigit(text[n]) {
 		n++
 	}
 	return n
 }
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
