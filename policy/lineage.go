@@ -158,14 +158,23 @@ func (x *Exchange) fetchesEmbed() bool {
 func (r *Request) sighting(key string) state.Sighting {
 	s := state.Sighting{Key: key, Notes: encodeNotes(r.notes), Depth: clamp(r.Depth), Priority: clamp(r.Priority),
 		Kind: state.Kind(r.Kind), Redirects: r.Redirects, Embeds: r.Embeds, Hops: r.Hops,
-		ReferrerPolicy: uint8(r.ReferrerPolicy), Exempt: r.Exempt, NoFollow: r.NoFollow,
-		Barred: r.dropped != nil && (r.verdict == nil || r.verdict.Cause != CauseDepth)}
+		ReferrerPolicy: uint8(r.ReferrerPolicy), Exempt: r.Exempt, NoFollow: r.NoFollow, Barred: r.barred()}
 	if r.Kind == Redirect {
 		s.Referrer = r.Referrer().String()
 	}
 	s.Depth = max(s.Depth, 0)
 	return s
 }
+
+// barred reports whether the request was dropped for a reason that a longer path may escape.
+func (r *Request) barred() bool {
+	if r.dropped == nil || r.verdict == nil {
+		return r.dropped != nil
+	}
+	return r.verdict.Cause != CauseDepth && (r.verdict.Cause != CauseURL || !r.isRedirect())
+}
+
+func (r *Request) isRedirect() bool { return r.Kind == Redirect || r.Kind == Refresh }
 
 func (r *Request) restore(record *state.Record) (err error) {
 	r.Kind, r.Depth = Kind(record.Kind), int(record.Depth)

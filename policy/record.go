@@ -129,8 +129,10 @@ func (ch *chain) preview(req *Request) {
 }
 
 // needsRecord is false for a request that its URL alone condemns, whatever it is later taken for.
+// A redirect cannot be renamed, so it will be asked for, and its refusal should tell its true lineage.
 func (r *Request) needsRecord() bool {
-	return r.verdict == nil || r.verdict.Cause != CauseURL || r.notes != nil || !r.section.Enforces || r.section.trustMeta
+	return r.verdict == nil || r.verdict.Cause != CauseURL || r.notes != nil || r.isRedirect() ||
+		!r.section.Enforces || r.section.trustMeta
 }
 
 // sight adds the records of one URL to the batch.

@@ -24,17 +24,18 @@ var Offsite = policy.Definition{
 }
 
 type offsite struct {
-	allowed, embeds policy.Domains
-	hops            int
-	verdict         *policy.Verdict
-	filtered        *policy.Counter
-	domains         *policy.Distinct
+	allowed, embeds     policy.Domains
+	hops                int
+	verdict, notAnEmbed *policy.Verdict
+	filtered            *policy.Counter
+	domains             *policy.Distinct
 }
 
 func newOffsite(c *policy.Crawler) (policy.Middleware, error) {
 	m := &offsite{allowed: allowedDomains.Get(c), embeds: embedDomains.Get(c), hops: offsiteHops.Get(c),
 		filtered: c.Stats.Counter("offsite/filtered"), domains: c.Stats.Distinct("offsite/domains")}
 	m.verdict = &policy.Verdict{Reason: m.reason, Remedy: "add the host to ALLOWED_DOMAINS, or to EMBED_DOMAINS for embeds"}
+	m.notAnEmbed = &policy.Verdict{Reason: m.reason, Remedy: m.verdict.Remedy}
 	if m.hops == 0 {
 		m.verdict.Cause = policy.CauseURL
 	}
@@ -55,6 +56,9 @@ func (m *offsite) Judge(req *policy.Request) error {
 	}
 	m.filtered.Inc(req)
 	m.domains.Add(req, req.URL.Host())
+	if req.Kind != policy.Link && m.embeds.Covers(req.URL) {
+		return m.notAnEmbed // a redirect is recorded, and must not outrank an embed of the same URL
+	}
 	return m.verdict
 }
 
