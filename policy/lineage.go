@@ -109,7 +109,7 @@ func (x *Exchange) traceReferer(ctx context.Context, unseen bool) error {
 	recorded := req.Referrer()
 	x.sent, _ = urls.Parse(header[0]) // one that is no http URL stays zero, and names no page
 	req.referrer = &x.sent
-	if x.sent.IsZero() || !recorded.IsZero() && (x.sent.Key() == recorded.Key() || isTrimmed(x.sent, recorded, req.URL)) {
+	if x.sent.IsZero() || x.sent.Key() == recorded.Key() || isTrimmed(x.sent, recorded, req.URL) || isTrimmed(x.sent, req.Parent, req.URL) {
 		return nil
 	}
 	x.keys = [2]string{x.sent.Key(), asideKey(req.URL, x.sent, 0)}

@@ -34,7 +34,7 @@ func TestCrawlersFetchAllThatIsAllowedAndNoMore(t *testing.T) {
 			t.Parallel()
 			site := rig.NewSite(t, pages)
 			crawl(t, rig.Start(t, site.Config(), modelSettings), home)
-			seen, allowed := referersSeen(site), pages.allowed(name == "colly")
+			seen, allowed := referersSeen(site), pages.allowed(name == "colly" || name == "Crawlee")
 			check(t, "URLs", slices.Sorted(maps.Keys(seen)), slices.Sorted(maps.Keys(allowed)))
 			for url, referers := range seen {
 				for _, got := range referers {

@@ -174,3 +174,13 @@ func TestRefererDisabled(t *testing.T) {
 		}
 	}
 }
+
+// Crawlee names the URL that redirected, and cuts it to its origin across origins.
+func TestRefererTrimmedByTheCrawlerAfterARedirect(t *testing.T) {
+	crawl := policytest.New(t, nil, builtin.Referer)
+	crawl.Get(refererOrigin, "<a rel=noreferrer href=/old>")
+	crawl.Fetch("https://a.test/old", redirectPage("https://b.test/"))
+	if got := crawl.Get("https://b.test/", "", "Referer", "https://a.test").Sent["Referer"]; got != nil {
+		t.Errorf("got %q, want none", got)
+	}
+}
