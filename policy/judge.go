@@ -16,6 +16,15 @@ func (x *Exchange) judge(ctx context.Context, report func(*stage, *Block)) (firs
 			Reason: `no page of this crawl led to this URL, and UNKNOWN_URLS is "refuse"`,
 			Remedy: `add it to START_URLS, or set UNKNOWN_URLS to "start"`}
 	}
+	var known history
+	if x.chain.editsLinks {
+		if err = x.recordMembers(ctx); err == nil {
+			known, err = x.recall(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
 	for _, atGates := range [...]bool{false, true} {
 		for _, st := range x.chain.stages {
 			if report == nil && (first != nil || atGates && x.moved()) {
@@ -25,7 +34,7 @@ func (x *Exchange) judge(ctx context.Context, report func(*stage, *Block)) (firs
 			if atGates {
 				failure = x.admit(ctx, st)
 			} else {
-				failure = x.judgeAt(st)
+				failure = x.judgeAt(ctx, st, known)
 			}
 			if failure != nil && (errors.Is(failure, ErrState) || ctx.Err() != nil) {
 				return nil, failure
@@ -64,7 +73,7 @@ func (x *Exchange) hookFailure(st *stage, failure error) *Block {
 }
 
 // judgeAt runs one middleware's rule, and its start or output hook.
-func (x *Exchange) judgeAt(st *stage) error {
+func (x *Exchange) judgeAt(ctx context.Context, st *stage, known history) error {
 	req := &x.Request
 	own, pages := req.section.instances[st.index], req.section.instances[st.index]
 	if (x.chain.editsLinks || req.notes != nil) && !req.Parent.IsZero() {
@@ -99,7 +108,7 @@ func (x *Exchange) judgeAt(st *stage) error {
 	case req.Kind != Link || x.judged || pages.Output == nil || earlier != nil && earlier.Fingerprint == pages.fingerprint:
 		return earlier.replay(req)
 	}
-	return x.rehearse(pages, earlier)
+	return x.judgeAgain(ctx, pages, earlier, known)
 }
 
 func (x *Exchange) admit(ctx context.Context, st *stage) error {

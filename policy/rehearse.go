@@ -69,24 +69,26 @@ func (x *Exchange) standIn(in *instance, n int) (outcomes []note, needsPage bool
 		return nil, needsPage, err
 	}
 
-	var remade *Request // a link of the hook's own making, for the same URL
-	kept := map[*Request]bool{}
-	for _, link := range result.Requests {
-		if kept[link] = true; link != nil && link.URL.Key() == before.key {
-			remade = link
-		}
+	kept := make(map[*Request]bool, n)
+	for _, link := range copies {
+		kept[link] = false
 	}
-	if slices.Contains(copies, remade) {
-		remade = nil
+	var remade []*Request // links of the hook's own making, for the same URL
+	for _, link := range result.Requests {
+		if _, given := kept[link]; given {
+			kept[link] = true
+		} else if link != nil && link.URL.Key() == before.key {
+			remade = append(remade, link)
+		}
 	}
 	outcomes = make([]note, n)
 	for i, link := range copies {
 		if !kept[link] {
-			if remade == nil {
+			if len(remade) == 0 {
 				outcomes[i].Dropped = link.verdict.explain(link)
 				continue
 			}
-			link = remade
+			link, remade = remade[0], remade[1:]
 		}
 		if outcomes[i].edits, err = link.editsSince(&before); err != nil {
 			return nil, needsPage, err

@@ -22,6 +22,7 @@ type Crawl struct {
 
 	t          testing.TB
 	items, log syncBuffer
+	config     policy.Config
 	close      func()
 }
 
@@ -34,19 +35,38 @@ func New(t testing.TB, settings map[string]any, middlewares ...policy.Definition
 // NewWith is New for any configuration. It supplies the options' Log and Items, and a Store if need be.
 func NewWith(t testing.TB, config policy.Config, o policy.Options) *Crawl {
 	t.Helper()
-	c := &Crawl{t: t}
-	var err error
+	c := &Crawl{t: t, config: config}
 	if o.Store == nil {
+		var err error
 		o.Store, err = state.OpenMemory(state.Options{CacheURLs: 10_000, MaxCrawls: 100})
 		c.check(err)
 		t.Cleanup(func() { c.check(o.Store.Close()) })
 	}
 	o.Log, o.Items = slog.New(slog.NewTextHandler(&c.log, nil)), &c.items
-	c.Engine, err = policy.NewEngine(t.Context(), config, o)
-	c.check(err)
-	c.close = sync.OnceFunc(func() { c.check(c.Engine.Close()) })
-	t.Cleanup(c.close)
+	c.open(o)
 	return c
+}
+
+func (c *Crawl) open(o policy.Options) {
+	c.t.Helper()
+	engine, err := policy.NewEngine(c.t.Context(), c.config, o)
+	c.check(err)
+	c.Engine, c.close = engine, sync.OnceFunc(func() { c.check(engine.Close()) })
+	c.t.Cleanup(c.close)
+}
+
+// Restart closes the crawl, and takes it up again with a new engine on the same state.
+func (c *Crawl) Restart() {
+	c.t.Helper()
+	c.close()
+	c.open(c.Engine.Options)
+}
+
+// Reload replaces the middlewares, as SIGHUP would after a script was edited.
+func (c *Crawl) Reload(middlewares ...policy.Definition) {
+	c.t.Helper()
+	c.config.Middlewares = middlewares
+	c.check(c.Engine.Reload(c.t.Context(), c.config))
 }
 
 func (c *Crawl) check(err error) {

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,7 +20,7 @@ var library = newLibrary()
 var notConfigured = function("NotConfigured", func(arguments) (starlark.Value, error) { return nil, policy.ErrNotConfigured })
 
 func newLibrary() starlark.StringDict {
-	encode, decode := sized(starjson.Module.Members["encode"].(*starlark.Builtin), argumentsShown), starjson.Module.Members["decode"]
+	encode, decode := sized(starjson.Module.Members["encode"].(*starlark.Builtin), argumentsShown), function("decode", decodeJSON)
 	all := starlark.StringDict{
 		"Request":       function("Request", newRequest),
 		"NotConfigured": notConfigured,
@@ -33,6 +34,25 @@ func newLibrary() starlark.StringDict {
 	}
 	maps.Copy(all, meters())
 	return all
+}
+
+// decodeJSON has encoding/json check the text first. Starlark's decoder has no limit on nesting, and
+// a site could overflow the stack with it.
+func decodeJSON(a arguments) (starlark.Value, error) {
+	var source, fallback starlark.Value
+	if err := a.unpack("text", &source, "default?", &fallback); err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal([]byte(text(source)), new(json.RawMessage)); err != nil {
+		if fallback != nil {
+			return fallback, nil
+		}
+		return nil, fmt.Errorf("not JSON: %w", err)
+	}
+	if err := charge(a.thread, ownSize(source)); err != nil {
+		return nil, err
+	}
+	return starlark.Call(a.thread, starjson.Module.Members["decode"], starlark.Tuple{starlark.String(text(source))}, nil)
 }
 
 func fail(a arguments) (starlark.Value, error) {

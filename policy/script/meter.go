@@ -134,7 +134,7 @@ func ownSize(value starlark.Value) float64 {
 		return float64(starlark.Len(value))
 	case starlark.Int:
 		if _, small := value.Int64(); !small {
-			return float64(value.BigInt().BitLen()) // in bits, since arithmetic on it is slow too
+			return float64(value.BigInt().BitLen()) * bytesPerStep // overstated, since arithmetic on it is slow
 		}
 	}
 	return float64(max(starlark.Len(value), 0)) * elementBytes

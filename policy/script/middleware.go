@@ -206,7 +206,7 @@ func (m *middleware) output(resp *policy.Response, result *policy.Result) error 
 			}
 			return leftOut
 		})
-		result.Requests, result.Items = append(result.Requests, collected.Requests...), append(collected.Items, opaque...)
+		result.Requests, result.Items = append(result.Requests, collected.Requests...), slices.Concat(collected.Items, opaque)
 		return nil
 	}, c.response, starlark.NewList(values))
 }

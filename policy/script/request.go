@@ -124,7 +124,7 @@ func (r *request) replace(a arguments) (starlark.Value, error) {
 		return nil, fmt.Errorf(`%s takes keywords only, as in replace(url = "...")`, a.name)
 	}
 	if r.answer == nil {
-		return (&request{Request: r.Clone(), replaces: r.original()}).set(a.named)
+		return (&request{Request: r.Clone(), replaces: r.original(), reason: r.reason}).set(a.named)
 	}
 	link, err := r.answer.Follow(r.URL.String())
 	if err != nil {

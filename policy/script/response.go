@@ -24,6 +24,7 @@ type response struct {
 
 var responseMethods = methods[*response]{
 	"css": (*response).css, "urljoin": (*response).urljoin, "follow": (*response).follow, "drop": (*response).drop,
+	"json": (*response).json,
 }
 
 func (r *response) String() string { return fmt.Sprintf("<%d %s>", r.Status(), r.Request.URL) }
@@ -88,6 +89,15 @@ func (r *response) css(a arguments) (starlark.Value, error) {
 		r.document = selectors{{node: root}}
 	}
 	return r.document.css(a)
+}
+
+func (r *response) json(a arguments) (starlark.Value, error) {
+	source, err := r.decoded()
+	if err != nil {
+		return nil, err
+	}
+	a.positional = append(starlark.Tuple{source}, a.positional...)
+	return decodeJSON(a)
 }
 
 func (r *response) urljoin(a arguments) (starlark.Value, error) {

@@ -105,7 +105,11 @@ func (s *script) survey(file *syntax.File) (err error) {
 	for _, statement := range file.Stmts {
 		// A function that nothing calls, with a name like a hook's, was meant to be one.
 		if def, ok := statement.(*syntax.DefStmt); ok && uses[def.Name.Name] == 1 && resemblesHook(def.Name.Name) {
-			return fmt.Errorf("%s: %s: %w", def.Name.NamePos, def.Name.Name, suggest.Unknown("hook", def.Name.Name, maps.Keys(hookParameters)))
+			name, meant := def.Name.Name, maps.Keys(hookParameters)
+			if name == "process_start" { // as Scrapy has called it since 2.13
+				meant = slices.Values([]string{startHook})
+			}
+			return fmt.Errorf("%s: %s: %w", def.Name.NamePos, name, suggest.Unknown("hook", name, meant))
 		}
 	}
 	return err

@@ -160,15 +160,18 @@ func (t *table) update(items []starlark.Tuple) error {
 	return nil
 }
 
-// become makes the table hold the entries of value, and no others.
+// become gives the table the entries of value. Meta loses its others. Headers keep theirs, which are
+// the crawler's, much as Scrapy's downloader adds its own to a request's.
 func (t *table) become(value starlark.Value) error {
 	mapping, ok := value.(starlark.IterableMapping)
 	if !ok {
 		return fmt.Errorf("got %s, want a dict", value.Type())
 	}
 	var removals []starlark.Tuple
-	for _, key := range t.keys() {
-		removals = append(removals, starlark.Tuple{starlark.String(key), starlark.None})
+	if t.header == nil {
+		for _, key := range t.keys() {
+			removals = append(removals, starlark.Tuple{starlark.String(key), starlark.None})
+		}
 	}
 	return t.update(append(removals, mapping.Items()...))
 }
