@@ -19,7 +19,7 @@ import (
 	"github.com/spidergate/spidergate/proxy"
 )
 
-// The store behind the cache is in memory too, so a large one would only hold each URL twice.
+// The store behind the cache is in memory too, so a larger one would only hold URLs twice.
 const cacheURLs = 100_000
 
 // Options say how to judge.

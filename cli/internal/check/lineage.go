@@ -28,6 +28,7 @@ type page struct {
 	judged    bool
 	delivered bool
 	redirects bool
+	sighted   bool // the engine has a record of it
 	barred    bool // a link to it was dropped
 	via       *page
 	blockedBy string
@@ -126,10 +127,11 @@ func (c *recordedCrawl) trace(ctx context.Context, neutral *player) error {
 	findMention := func(p *page) (*page, error) {
 		for ; mentioned[p] == nil && scanned < p.order; scanned++ {
 			earlier := c.pages[scanned]
-			neutral.onSighting = func(s *state.Sighting) {
+			neutral.onSighting = func(s *state.Sighting, _ uint32) bool {
 				if seen := c.byKey[s.Key]; seen != nil && mentioned[seen] == nil {
 					mentioned[seen] = earlier
 				}
+				return false
 			}
 			for _, r := range earlier.requests {
 				if _, err := neutral.play(ctx, c.name, r.ref, ""); err != nil {

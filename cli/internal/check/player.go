@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/spidergate/spidergate/internal/state"
@@ -19,8 +20,11 @@ type player struct {
 	store    state.Store
 	engine   *policy.Engine
 	pipeline *proxy.Pipeline
-	// onSighting hears of each URL that the engine takes note of in a response.
-	onSighting func(*state.Sighting)
+	// onSighting hears of each URL that the engine takes note of in a response, and says whether to
+	// store it. Most links are never requested, and storing and finding them would cost more than all else.
+	onSighting func(s *state.Sighting, chain uint32) (store bool)
+	// unstored is what a look-up of its key finds, in place of asking the store.
+	unstored state.Record
 
 	entry  *traffic.Entry
 	damage error
@@ -109,10 +113,23 @@ type watchedCrawl struct {
 }
 
 func (c watchedCrawl) Write(ctx context.Context, batch *state.Batch) error {
+	kept := *batch
+	kept.Links = nil
 	for i := range batch.Links {
-		c.player.onSighting(&batch.Links[i])
+		// A key with a space is the engine's note on the link that it starts with, and no URL.
+		if s := &batch.Links[i]; strings.Contains(s.Key, " ") || c.player.onSighting(s, batch.Chain) {
+			kept.Links = append(kept.Links, *s)
+		}
 	}
-	return c.Crawl.Write(ctx, batch)
+	return c.Crawl.Write(ctx, &kept)
+}
+
+func (c watchedCrawl) Lookup(ctx context.Context, keys []string, records []state.Record) error {
+	if len(keys) == 1 && keys[0] == c.player.unstored.Key {
+		records[0] = c.player.unstored
+		return nil
+	}
+	return c.Crawl.Lookup(ctx, keys, records)
 }
 
 // Acquire gives every turn at once, as there is no origin to be polite to.

@@ -5,8 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"strings"
 
 	"github.com/spidergate/spidergate/internal/report"
 	"github.com/spidergate/spidergate/internal/state"
@@ -21,14 +19,15 @@ type walk struct {
 	rows   []*report.Row
 	// unrecorded has the rows of the links and redirect targets that were never requested, by key.
 	unrecorded map[string]*report.Row
+	missing    []missingLink
+	chain      uint32 // the engine's name for its settings
 
 	current *page
-	sighted map[*page]bool // the pages that the engine has a record of
 	decided bool
 }
 
 func newWalk(c *recordedCrawl, p *player) *walk {
-	w := &walk{recordedCrawl: c, player: p, unrecorded: map[string]*report.Row{}, sighted: map[*page]bool{}}
+	w := &walk{recordedCrawl: c, player: p, unrecorded: map[string]*report.Row{}}
 	p.onSighting = w.sight
 	p.engine.Observe(w.decide)
 	return w
@@ -60,7 +59,7 @@ func (w *walk) seed(ctx context.Context) error {
 		if p := w.byKey[url.Key()]; p != nil {
 			p.start, p.depth, p.parent = true, 0, policy.URL{}
 		} else {
-			w.noteUnrecorded(url.Key(), report.Row{Outcome: report.Missing})
+			w.noteMissing(state.Sighting{Key: url.Key()}, policy.URL{})
 		}
 	}
 	stored, err := w.player.store.Open(ctx, w.name)
@@ -87,7 +86,7 @@ func (w *walk) visit(ctx context.Context, p *page) error {
 	w.current, p.judged = p, true
 	// The engine has only the Referer to go by, and the recorded one may have been trimmed or removed.
 	var referer string
-	if p.via != nil && !w.sighted[p] && !p.via.redirects {
+	if p.via != nil && !p.sighted && !p.via.redirects {
 		referer = p.via.url.String()
 	}
 	for _, r := range p.requests {
@@ -101,35 +100,32 @@ func (w *walk) visit(ctx context.Context, p *page) error {
 		}
 		if target := location(p.url, resp); !target.IsZero() {
 			p.redirects = true
-			w.follow(target.Key(), place{depth: p.place.depth})
+			// The engine takes no note of a target that its URL alone condemns.
+			if next := w.byKey[target.Key()]; next != nil {
+				w.queue.offer(next, p, place{depth: p.place.depth})
+			} else {
+				w.noteMissing(state.Sighting{Key: target.Key(), Kind: state.Redirect, Depth: int32(p.place.depth)}, p.url)
+			}
 		}
 	}
 	// A crawler also finds URLs in scripts, stylesheets, forms and sitemaps, where the engine sees none.
 	for _, child := range p.children {
-		if p.delivered && !w.sighted[child] {
+		if p.delivered && !child.sighted {
 			w.queue.offer(child, p, place{last: child.barred, depth: p.place.depth + 1})
 		}
 	}
 	return nil
 }
 
-// follow takes up a URL that the current response leads to.
-func (w *walk) follow(key string, at place) {
-	if p := w.byKey[key]; p != nil {
-		w.queue.offer(p, w.current, at)
-	} else {
-		w.noteUnrecorded(key, report.Row{Outcome: report.Missing, Depth: at.depth, Parent: w.current.url.String()})
-	}
-}
-
-func (w *walk) sight(s *state.Sighting) {
+func (w *walk) sight(s *state.Sighting, chain uint32) (recorded bool) {
 	p := w.byKey[s.Key]
-	if p != nil {
-		w.sighted[p] = true
+	if w.chain = chain; p != nil {
+		p.sighted = true
+		w.queue.offer(p, w.current, place{last: s.Barred, depth: int(s.Depth)})
+	} else if s.Queued || s.Kind == state.Redirect {
+		w.noteMissing(*s, w.current.url)
 	}
-	if p != nil || s.Queued {
-		w.follow(s.Key, place{last: s.Barred, depth: int(s.Depth)})
-	}
+	return p != nil
 }
 
 func (w *walk) decide(d *policy.Decision) {
@@ -141,14 +137,11 @@ func (w *walk) decide(d *policy.Decision) {
 	p.delivered = p.delivered || d.Outcome == policy.Fetched || d.Outcome != policy.Failed && !d.Enforced
 	p.blockedBy = cmp.Or(d.BlockedBy, p.blockedBy)
 	for _, link := range d.Dropped {
-		key := link.URL.Key()
-		if recorded := w.byKey[key]; recorded != nil {
+		if recorded := w.byKey[link.URL.Key()]; recorded != nil {
 			recorded.barred = true
 			w.queue.offer(recorded, p, place{last: true, depth: link.Depth})
-		} else if w.unrecorded[key] == nil {
-			rule, reason := link.DroppedBy()
-			w.noteUnrecorded(key, report.Row{Outcome: report.Dropped, BlockedBy: rule, Unenforced: !d.Enforced,
-				Depth: link.Depth, Parent: p.url.String(), Reason: reason})
+		} else {
+			w.noteDropped(link, d.Enforced)
 		}
 	}
 }
@@ -159,19 +152,6 @@ func (w *walk) add(row report.Row) *report.Row {
 	}
 	w.rows = append(w.rows, &row)
 	return &row
-}
-
-// noteUnrecorded keeps the first word on a URL, unless a link to it passes after one was dropped.
-func (w *walk) noteUnrecorded(key string, row report.Row) {
-	row.Method = http.MethodGet
-	switch known := w.unrecorded[key]; {
-	case known == nil:
-		row.URL = strings.Clone(key) // it shares its memory with the page's other links
-		w.unrecorded[row.URL] = w.add(row)
-	case known.Outcome == report.Dropped && row.Outcome == report.Missing:
-		row.Crawl, row.URL = known.Crawl, known.URL
-		*known = row
-	}
 }
 
 // listUnreached adds the pages that nothing led to, each with the rule that stopped its nearest ancestor.
@@ -212,25 +192,4 @@ func (w *walk) listUnreached() {
 			w.add(row)
 		}
 	}
-}
-
-// judgeMissing asks about the URLs that were never requested, since some rules judge only on arrival.
-func (w *walk) judgeMissing(ctx context.Context) error {
-	for _, row := range w.rows {
-		if row.Outcome != report.Missing {
-			continue
-		}
-		url, err := policy.ParseURL(row.URL)
-		if err != nil {
-			return err
-		}
-		ex, err := w.player.engine.Explain(ctx, w.name, url)
-		if err != nil {
-			return err
-		}
-		if row.Priority = ex.Priority; !ex.Allowed {
-			row.Outcome, row.BlockedBy, row.Reason, row.Unenforced = report.Refused, ex.BlockedBy, ex.Reason, !ex.Enforced
-		}
-	}
-	return nil
 }
