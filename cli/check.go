@@ -95,7 +95,7 @@ func (f checkFlags) expected() (*report.Report, error) {
 	}
 	want, err := report.Parse(text)
 	if err != nil { // even with --update: it may be the config or a recording, named by mistake
-		return nil, fmt.Errorf("--expect %s: %w; to write it afresh, delete it and use --update", f.expect, err)
+		return nil, fmt.Errorf("--expect %s: %w\nTo write it afresh, delete it and use --update", f.expect, describeJSONError(err, text))
 	}
 	return want, nil
 }

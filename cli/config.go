@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -142,7 +143,9 @@ func (c *config) besideFile(path string) string {
 
 var kindNames = map[reflect.Kind]string{reflect.String: "text in double quotes", reflect.Int: "a whole number",
 	reflect.Int64: "a whole number", reflect.Float64: "a number of seconds", reflect.Slice: "a list",
-	reflect.Map: "an object", reflect.Struct: "an object"}
+	reflect.Bool: "true or false", reflect.Map: "an object", reflect.Struct: "an object"}
+
+var trailingComma = regexp.MustCompile(`^,\s*[]}]`)
 
 func describeJSONError(err error, text []byte) error {
 	dotted := func(pointer jsontext.Pointer) string { return strings.Join(slices.Collect(pointer.Tokens()), ".") }
@@ -152,7 +155,16 @@ func describeJSONError(err error, text []byte) error {
 		if errors.Is(bad.Err, jsontext.ErrDuplicateName) {
 			return fmt.Errorf("line %d: %s is given twice; keep one", line, dotted(bad.JSONPointer))
 		}
-		return fmt.Errorf("line %d, column %d: not valid JSON: %w", line, column, bad.Err)
+		cause := bad.Err.Error()
+		switch rest := bytes.TrimSpace(text[len(before):]); {
+		case len(bytes.TrimSpace(text)) == 0:
+			return errors.New("the file is empty, and JSON needs at least {}")
+		case bytes.HasPrefix(rest, []byte("/")), bytes.HasPrefix(rest, []byte("#")):
+			cause = "JSON has no comments"
+		case trailingComma.Match(rest):
+			cause = "remove the comma after the last entry"
+		}
+		return fmt.Errorf("line %d, column %d: not valid JSON: %s", line, column, cause)
 	}
 	bad, ok := errors.AsType[*json.SemanticError](err)
 	switch {
@@ -162,7 +174,8 @@ func describeJSONError(err error, text []byte) error {
 		keys := map[string]bool{}
 		for field := range bad.GoType.Fields() {
 			if field.IsExported() {
-				keys[field.Tag.Get("json")] = true
+				key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+				keys[key] = true
 			}
 		}
 		name := bad.JSONPointer.LastToken()

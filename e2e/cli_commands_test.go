@@ -54,6 +54,9 @@ func TestConfigCheckTouchesNothing(t *testing.T) {
 	}{
 		{"valid", `{"data_dir": "data", "items": "items.jsonl"}`, 0, "config.json: ok"},
 		{"a bad setting", `{"settings": {"DEPTH_LIMT": 1}}`, 2, "did you mean DEPTH_LIMIT?"},
+		{"empty", " \n", 2, "the file is empty"},
+		{"a comment", "{\n// note\n}", 2, "line 2, column 1: not valid JSON: JSON has no comments"},
+		{"a last comma", `{"items": "",}`, 2, "remove the comma"},
 		{"no CA file", `{"ca": {"cert_file": "gone.pem"}}`, 2, "gone.pem"},
 		{"not a CA file", `{"ca": {"cert_file": "config.json"}}`, 2, "ca: "},
 		{"not roots", `{"upstream": {"ca_file": "config.json"}}`, 2, "no PEM certificate"},

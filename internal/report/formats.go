@@ -7,13 +7,14 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // WriteTable prints the rows by depth, and then the summary.
 func (r *Report) WriteTable(w io.Writer) error {
 	const longestRequest = 100
 	rows, ruleWidth := slices.Clone(r.Rows), len("RULE")
-	slices.SortStableFunc(rows, func(a, b *Row) int { return cmp.Or(cmp.Compare(a.Crawl, b.Crawl), cmp.Compare(a.Depth, b.Depth)) })
+	sortRows(rows, func(a, b *Row) int { return cmp.Or(strings.Compare(a.Crawl, b.Crawl), cmp.Compare(a.Depth, b.Depth)) })
 	for rule := range r.Summary.Rules {
 		ruleWidth = max(ruleWidth, len(rule))
 	}

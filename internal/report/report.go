@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -41,7 +42,8 @@ type Row struct {
 	Outcome   Outcome `json:"outcome"`
 	BlockedBy string  `json:"blocked_by,omitzero"`
 	// Unenforced marks a block that ENFORCE turned off.
-	Unenforced bool   `json:"unenforced,omitzero"`
+	Unenforced bool `json:"unenforced,omitzero"`
+	position   int32
 	Status     int    `json:"status,omitzero"`
 	Depth      int    `json:"depth"`
 	Priority   int    `json:"priority,omitzero"`
@@ -51,10 +53,18 @@ type Row struct {
 }
 
 func compareRequests(a, b *Row) int {
-	if a.Crawl != b.Crawl {
-		return cmp.Compare(a.Crawl, b.Crawl)
+	if order := cmp.Or(strings.Compare(a.Crawl, b.Crawl), strings.Compare(a.URL, b.URL)); order != 0 {
+		return order
 	}
-	return cmp.Or(cmp.Compare(a.URL, b.URL), cmp.Compare(a.Method, b.Method))
+	return strings.Compare(a.Method, b.Method)
+}
+
+// sortRows is a stable sort. On a million rows, that of package slices takes several times as long.
+func sortRows(rows []*Row, compare func(a, b *Row) int) {
+	for i, row := range rows {
+		row.position = int32(i)
+	}
+	slices.SortFunc(rows, func(a, b *Row) int { return cmp.Or(compare(a, b), cmp.Compare(a.position, b.position)) })
 }
 
 // A Report is the rows of a check, by crawl, URL and method.
@@ -66,7 +76,7 @@ type Report struct {
 
 // New sorts rows into a report. Repeats of a request stay in order, and those that are alike count once.
 func New(rows []*Row) *Report {
-	slices.SortStableFunc(rows, compareRequests)
+	sortRows(rows, compareRequests)
 	r := &Report{Format: formatVersion}
 	r.Rows = slices.CompactFunc(rows, func(a, b *Row) bool { return compareRequests(a, b) == 0 && a.verdict() == b.verdict() })
 	for _, row := range r.Rows {
@@ -109,7 +119,7 @@ func Parse(text []byte) (*Report, error) {
 		Format int `json:"format"`
 	}
 	if err := json.Unmarshal(text, &version); err != nil {
-		return nil, fmt.Errorf("not a report in JSON: %w", err)
+		return nil, err
 	}
 	if version.Format == 0 {
 		return nil, errors.New(`not a report: it has no "format"`)
@@ -126,6 +136,6 @@ func Parse(text []byte) (*Report, error) {
 			return nil, fmt.Errorf("urls[%d] needs a url, and an outcome that is one of %v", i, outcomes)
 		}
 	}
-	slices.SortStableFunc(r.Rows, compareRequests)
+	sortRows(r.Rows, compareRequests)
 	return r, nil
 }

@@ -13,7 +13,7 @@ import (
 // A missingLink is a URL that the rules let through when it was found, and that was never requested.
 type missingLink struct {
 	row      *report.Row
-	sighting state.Sighting
+	sighting *state.Sighting // with no key, so that links that are alike can share it
 }
 
 func (w *walk) addUnrecorded(key string) *report.Row {
@@ -36,14 +36,21 @@ func (w *walk) noteMissing(s state.Sighting, parent policy.URL) {
 	if row == nil {
 		row = w.addUnrecorded(s.Key)
 	}
-	if row.Outcome != report.Missing {
-		*row = report.Row{Crawl: row.Crawl, Method: row.Method, URL: row.URL, Outcome: report.Missing, Depth: int(s.Depth), Parent: parent.String()}
-		s.Key = row.URL
-		w.missing = append(w.missing, missingLink{row, s})
+	if row.Outcome == report.Missing {
+		return
 	}
+	*row = report.Row{Crawl: row.Crawl, Method: row.Method, URL: row.URL, Outcome: report.Missing,
+		Depth: int(s.Depth), Priority: int(s.Priority), Parent: parent.String()}
+	if s.Queued && !w.hasGates {
+		return // the rules have had their say
+	}
+	if s.Key = ""; w.lastSighting == nil || s != *w.lastSighting {
+		w.lastSighting = new(s)
+	}
+	w.missing = append(w.missing, missingLink{row, w.lastSighting})
 }
 
-// judgeMissing asks what would become of each missing link, since some rules judge only on arrival.
+// judgeMissing asks what would become of each missing link, since gates judge only on arrival.
 func (w *walk) judgeMissing(ctx context.Context) error {
 	for _, link := range w.missing {
 		row := link.row
@@ -51,7 +58,8 @@ func (w *walk) judgeMissing(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		w.player.unstored = state.Record{Sighting: link.sighting, Parent: row.Parent, Chain: w.chain, Seen: true}
+		w.player.unstored = state.Record{Sighting: *link.sighting, Parent: row.Parent, Chain: w.chain, Seen: true}
+		w.player.unstored.Key = row.URL
 		ex, err := w.player.engine.Explain(ctx, w.name, url)
 		if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/spidergate/spidergate/internal/report"
 	"github.com/spidergate/spidergate/internal/state"
@@ -18,9 +19,11 @@ type walk struct {
 	queue  queue
 	rows   []*report.Row
 	// unrecorded has the rows of the links and redirect targets that were never requested, by key.
-	unrecorded map[string]*report.Row
-	missing    []missingLink
-	chain      uint32 // the engine's name for its settings
+	unrecorded   map[string]*report.Row
+	missing      []missingLink
+	hasGates     bool
+	lastSighting *state.Sighting
+	chain        uint32 // the engine's name for its settings
 
 	current *page
 	decided bool
@@ -34,6 +37,13 @@ func newWalk(c *recordedCrawl, p *player) *walk {
 }
 
 func (w *walk) run(ctx context.Context) error {
+	middlewares, err := w.player.engine.Middlewares(w.name)
+	if err != nil {
+		return err
+	}
+	for _, m := range middlewares {
+		w.hasGates = w.hasGates || m.Enabled && slices.Contains(m.Hooks, "admit")
+	}
 	if err := w.seed(ctx); err != nil {
 		return err
 	}
