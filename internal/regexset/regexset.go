@@ -20,7 +20,7 @@ const (
 
 // A Set is safe for concurrent use. The zero value matches nothing.
 type Set struct {
-	tables []table
+	tables []*table
 	others []*regexp.Regexp
 }
 
@@ -54,33 +54,50 @@ func (s *Set) Matches(text string) bool {
 	return slices.ContainsFunc(s.others, func(re *regexp.Regexp) bool { return re.MatchString(text) })
 }
 
-// A table is a deterministic automaton: the next state, by state and byte.
-type table [][128]uint16
+// A table is a deterministic automaton. Bytes that the patterns do not tell apart share a column, so
+// that it fits in the processor's nearest cache.
+type table struct {
+	column [256]uint8
+	next   []uint32 // by state and column; a state is the offset of its row
+	start  uint32
+}
+
+// A row gives one state's successors, by byte.
+type row [128]uint16
 
 const (
 	matched, initial = 0, 1 // states
-	endOfText        = 0    // the column of a byte that text cannot hold
+	endOfText        = 0    // stands in a row for the end, since text cannot hold that byte
 )
 
-// matches reads the two halves of text side by side, because each look-up waits for the one before.
-// The second half starts from a guess. The true run mostly falls in step with it after a byte or
-// two, and must then end as it did.
-func (t table) matches(text string) bool {
-	first, second := text[:(len(text)+1)/2], text[(len(text)+1)/2:]
-	state, guessedEnd := uint16(initial), uint16(initial)
-	for i := 0; i < len(second) && state != matched; i++ {
-		state, guessedEnd = t[state][first[i]&127], t[guessedEnd][second[i]&127]
-	}
-	if len(first) > len(second) {
-		state = t[state][first[len(second)]&127]
-	}
-	for i, guess := 0, uint16(initial); i < len(second) && state != matched; i++ {
-		if state == guess {
-			return t[guessedEnd][endOfText] == matched
+func pack(rows []row) *table {
+	t, columns := new(table), map[string]uint8{}
+	for c := range len(row{}) {
+		var key []byte
+		for i := range rows {
+			key = binary.LittleEndian.AppendUint16(key, rows[i][c])
 		}
-		state, guess = t[state][second[i]&127], t[guess][second[i]&127]
+		if _, ok := columns[string(key)]; !ok {
+			columns[string(key)] = uint8(len(columns))
+		}
+		t.column[c] = columns[string(key)]
 	}
-	return t[state][endOfText] == matched
+	width := len(columns)
+	t.next, t.start = make([]uint32, len(rows)*width), uint32(initial*width)
+	for i := range rows {
+		for c, next := range rows[i] {
+			t.next[i*width+int(t.column[c])] = uint32(int(next) * width)
+		}
+	}
+	return t
+}
+
+func (t *table) matches(text string) bool {
+	state, next := t.start, t.next
+	for i := 0; i < len(text) && state != matched; i++ {
+		state = next[state+uint32(t.column[text[i]])]
+	}
+	return next[state+uint32(t.column[endOfText])] == matched
 }
 
 // A position is a state of the table: the instructions that are under way, and the kind of the last
@@ -91,7 +108,7 @@ type position struct {
 }
 
 // newTable makes the subset construction, or returns nil if that is past the bounds.
-func newTable(patterns []*regexp.Regexp) table {
+func newTable(patterns []*regexp.Regexp) *table {
 	either := &syntax.Regexp{Op: syntax.OpAlternate}
 	for _, re := range patterns {
 		parsed, _ := syntax.Parse(re.String(), syntax.Perl) // as regexp.Compile has done
@@ -101,12 +118,12 @@ func newTable(patterns []*regexp.Regexp) table {
 	if err != nil {
 		return nil
 	}
-	t, positions, states := make(table, initial), []position{initial: {last: -1}}, map[string]uint16{}
+	rows, positions, states := make([]row, initial), []position{initial: {last: -1}}, map[string]uint16{}
 	var next []uint32
 	var key []byte
-	for steps := 0; len(t) < len(positions); {
-		from := positions[len(t)]
-		var row [128]uint16
+	for steps := 0; len(rows) < len(positions); {
+		from := positions[len(rows)]
+		var row row
 		if _, found := from.reach(prog, -1); !found {
 			row[endOfText] = initial
 		}
@@ -129,11 +146,11 @@ func newTable(patterns []*regexp.Regexp) table {
 				steps += len(waiting)
 			}
 		}
-		if t = append(t, row); len(positions) > maxStates || steps > maxSteps {
+		if rows = append(rows, row); len(positions) > maxStates || steps > maxSteps {
 			return nil
 		}
 	}
-	return t
+	return pack(rows)
 }
 
 // reach returns the instructions that wait for a byte when next comes next, or that a match is found.

@@ -45,7 +45,7 @@ func (r *Rules) Forbidding(target string) *Rule {
 	plain, inQuery, has := target, target, byteSet(target)
 	if strings.Contains(target, "%") {
 		plain, inQuery = decode(target, pathDelimiters), decodeTarget(target, false)
-		has = byteSet(plain) | byteSet(inQuery)
+		has = byteSet(plain) | byteSet("/") // all that inQuery can have besides
 	}
 	var best *Rule
 	for _, g := range r.groups {

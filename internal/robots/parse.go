@@ -21,7 +21,10 @@ type File struct {
 // Rules are what a File asks of one crawler.
 type Rules struct {
 	// Delay is the Crawl-delay, or 0.
-	Delay  time.Duration
+	Delay time.Duration
+	// Size is the number of groups and rules, which Forbidding takes time in proportion to.
+	Size int
+
 	groups []*group // shared between agents, so that memory grows no faster than the file
 }
 
@@ -70,6 +73,11 @@ func Parse(text string) *File {
 		slices.SortStableFunc(g.rules, func(a, b Rule) int { return cmp.Compare(b.rank, a.rank) })
 		for _, rule := range g.rules {
 			g.needs = append(g.needs, byteSet(strings.Join(rule.parts, "")))
+		}
+	}
+	for _, agent := range f.agents {
+		for _, g := range agent.groups {
+			agent.Size += 1 + len(g.rules)
 		}
 	}
 	return f

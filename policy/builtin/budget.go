@@ -3,7 +3,6 @@ package builtin
 import (
 	"context"
 	"fmt"
-	"math"
 	"net/http"
 	"strings"
 
@@ -14,7 +13,7 @@ import (
 
 var (
 	crawlPageCount = func() *policy.Setting[int] {
-		s := policy.Int("CLOSESPIDER_PAGECOUNT", 0, 0, math.MaxInt, "The most pages that a crawl may fetch; 0 is no limit.")
+		s := policy.Count("CLOSESPIDER_PAGECOUNT", 0, "The most pages that a crawl may fetch; 0 is no limit.")
 		s.CrawlWide = true
 		return s
 	}()

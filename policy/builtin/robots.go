@@ -27,6 +27,9 @@ var Robots = policy.Definition{
 	New:      newRobots,
 }
 
+// A site chooses both its rules and its links, so past this many rules only requests are judged.
+const maxRulesForLinks = 2000
+
 // robotsFiles is what a crawl knows of robots.txt files. The throttle reads it too.
 type robotsFiles struct {
 	*robots.Cache
@@ -75,7 +78,7 @@ func (m *robotsTxt) Judge(req *policy.Request) error {
 	if req.Arrived || req.Kind != policy.Link {
 		return nil
 	}
-	if entry, rules := m.known(req); rules != nil {
+	if entry, rules := m.known(req); rules != nil && rules.Size <= maxRulesForLinks {
 		if rule := rules.Forbidding(targetOf(req.URL)); rule != nil && entry.IsFresh() {
 			m.forbidden.Inc(req)
 			return disallowed(rule)

@@ -154,3 +154,11 @@ func TestCrawlDelayFeedsTheThrottle(t *testing.T) {
 		}
 	}
 }
+
+func TestAHugeRobotsTxtIsEnforcedOnRequestsAlone(t *testing.T) {
+	crawl, site := obeying(t, nil, serving(privateIsClosed+strings.Repeat("Disallow: /*a*b\n", 5000)))
+	if got := crawl.Get(site, "<a href=/private>"); got.Refused || got.Dropped != nil {
+		t.Errorf("got %+v, want the page whole", got)
+	}
+	checkRefusedBy(t, crawl, site+"/private", policytest.Page{}, "robots")
+}
