@@ -38,7 +38,7 @@ type Definition struct {
 	New func(*Crawler) (Middleware, error)
 }
 
-// ErrNotConfigured, from Definition.New, keeps a middleware out of the chain.
+// ErrNotConfigured is what Definition.New returns to keep a middleware out of the chain.
 var ErrNotConfigured = errors.New("not configured")
 
 // A Middleware implements any of the hook interfaces, or is a Hooks.
@@ -76,7 +76,7 @@ type Rule interface {
 	Judge(*Request) error
 }
 
-// Settle, called by a Rule that is about to drop a request, makes the word given on the page final:
+// Settle is called by a Rule about to drop a request, and makes the word given on the page final:
 // a link dropped there is refused, and one passed there is let through, by every proxy and after a
 // restart. It suits a rule whose answer rests on what one process remembers.
 func (r *Request) Settle() { r.readPage = true }
