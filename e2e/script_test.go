@@ -78,7 +78,7 @@ func TestScriptReloadsOrKeepsTheOldOne(t *testing.T) {
 	client := p.Client("")
 	rig.Get(t, client, "http://a.test/")
 	for _, step := range []struct{ source, log, pdf, zip string }{
-		{"\ndef process_spider_ouput(response, result):\n    return []\n", `reload failed.*pick\.star:2:5.*did you mean process_spider_output`, "pick", ""},
+		{"\ndef process_spider_outputs(response, result):\n    return []\n", `reload failed.*pick\.star:2:5.*did you mean process_spider_output`, "pick", ""},
 		{dropping(".zip"), "policy reloaded", "", "pick"},
 	} {
 		saveScript(t, script, step.source)

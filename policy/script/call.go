@@ -71,6 +71,9 @@ func (c *call) run(links int, code func(*starlark.Thread) error) error {
 }
 
 func (c *call) tooManySteps() error {
+	if c.crawler == nil { // the settings cannot be read until the script has declared its own
+		return fmt.Errorf("too many steps: the limit at the top level is %d; move the work into from_crawler", c.steps)
+	}
 	return fmt.Errorf("too many steps: the limit is %d; raise %s", c.steps, maxSteps.Name)
 }
 
