@@ -152,12 +152,12 @@ func TestAdminChangesUnderLoadDropNoRequest(t *testing.T) {
 	for _, target := range []string{"http://a.test/", "https://a.test/", "https://a.test/x", "https://b.a.test/"} {
 		crawlers.Go(func() {
 			for ctx.Err() == nil {
-				resp := rig.Get(t, client, target)
-				if resp.StatusCode != http.StatusOK || !strings.Contains(resp.Text, `href="/next"`) {
+				switch resp := rig.Get(t, client, target); {
+				case resp.StatusCode != http.StatusOK || !strings.Contains(resp.Text, `href="/next"`):
 					t.Errorf("%s: got %s: %s", target, resp.Status, resp.Text)
-				} else if strings.Contains(resp.Text, "data-blocked") {
+				case strings.Contains(resp.Text, "data-blocked"):
 					rewritten.Add(1)
-				} else {
+				default:
 					whole.Add(1)
 				}
 			}
