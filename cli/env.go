@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -56,6 +57,9 @@ func (inv *invocation) serverVariables(crawl string) ([][]clientenv.Variable, er
 		return nil, err
 	}
 	if password := s.Crawls[crawl].Password; password != "" || crawl != cmp.Or(g.crawl, policy.DefaultCrawl) {
+		if strings.Contains(crawl, ":") {
+			return nil, fmt.Errorf("--crawl %s: a proxy user name cannot hold a colon; rename the crawl", crawl)
+		}
 		proxy.User = url.UserPassword(crawl, cmp.Or(password, "x")) // Scrapy fails on a name with no password
 	}
 	authority, err := s.openAuthority()

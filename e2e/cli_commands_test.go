@@ -32,6 +32,7 @@ func TestEnvAndExplain(t *testing.T) {
 	inShell(`"$0" explain --crawl nobody https://a.test/`).want(t, 2, "no such crawl")
 	inShell(`"$0" explain --admin-token wrong https://a.test/`).want(t, 2, "wants another token")
 	inShell(`"$0" explain a.test`).want(t, 2, "want a URL")
+	inShell(`"$0" env --crawl a:b`).want(t, 2, "cannot hold a colon")
 	inShell(`"$0" env --listen 127.0.0.1:0`).want(t, 2, "--listen")
 
 	printed := inShell(`"$0" env`).want(t, 0).stdout

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -49,6 +50,30 @@ func TestRecordThenReplayUnderRun(t *testing.T) {
 				t.Error("--keep-secrets kept no credential")
 			}
 		})
+	}
+}
+
+func TestRecordingHasTheMiddlewaresRobotsTxt(t *testing.T) {
+	t.Parallel()
+	site := rig.NewSite(t, rig.Pages{"https://a.test/robots.txt": "User-agent: *\nDisallow: /no\n", "https://a.test/": rig.Links("/no")})
+	dir := t.TempDir()
+	first, second := filepath.Join(dir, "first.warc"), filepath.Join(dir, "second.har")
+	run := func(flags ...string) cliResult {
+		return cliRun(t, slices.Concat([]string{"run", "-c", rig.WriteConfig(t, site.Config()), "-s", "ROBOTSTXT_OBEY=1"}, flags,
+			[]string{testenv.Program(t, "curl"), "-s", "https://a.test/", "https://a.test/no"})...)
+	}
+	const verdicts = "robots  1 refused, 1 link dropped"
+	run("--record", first).want(t, 0, verdicts)
+	site.Reset()
+	run("--replay", first, "--record", second).want(t, 0, verdicts)
+	run("--replay", second).want(t, 0, verdicts)
+	cliRun(t, "check", "-s", "ROBOTSTXT_OBEY=1", second).want(t, 0, "1 fetched, 1 link dropped")
+
+	// A miss that was recorded as a dead link would pass in every later replay.
+	run("--replay", first, "--record", second, "--overwrite", "-s", "ROBOTSTXT_OBEY=0").want(t, 1, "not in the recording: 1")
+	run("--replay", second, "-s", "ROBOTSTXT_OBEY=0").want(t, 1, "not in the recording: 1")
+	if hits := site.Hits(); len(hits) > 0 {
+		t.Errorf("got requests %v at the site, want none", hits)
 	}
 }
 

@@ -152,7 +152,7 @@ func inDir(dir, name string) string {
 }
 
 // routingLine matches what chooses a proxy or the roots, in a wgetrc or a curlrc.
-var routingLine = regexp.MustCompile(`(?im)^[ \t-]*((https?|no|use|pre)?[-_]?proxy(1\.0|[-_]?(user|passw\w*))?|socks[45][\w-]*|ca[-_]?(cert\w*|path|directory)|x)([ \t=:].*)?$\n?`)
+var routingLine = regexp.MustCompile(`(?im)^[ \t-]*((https?|no|use|pre)?[-_]?proxy(1\.0|[-_]?(user|passw\w*))?|socks[45][\w-]*|ca[-_]?(cert\w*|path|directory)|(?-i:x))([ \t=:].*)?$\n?`)
 
 // writeRCFile writes the first of the user's files that exists, less its routing, and then ours.
 func writeRCFile(path string, candidates []string, ours string) error {

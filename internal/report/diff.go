@@ -16,7 +16,7 @@ import (
 // several, so either can change while the crawl stays the same.
 func (r *Row) verdict() Row {
 	return Row{Outcome: r.Outcome, BlockedBy: r.BlockedBy, Unenforced: r.Unenforced, Status: r.Status,
-		Depth: r.Depth, Priority: r.Priority, Referer: r.Referer}
+		Depth: r.Depth, Priority: r.Priority, Referer: string([]rune(r.Referer))} // bad UTF-8 as JSON has it
 }
 
 // request names the row, as in "POST https://example.com/ (crawl news)".

@@ -65,8 +65,8 @@ type Entry struct {
 	open    func() (*http.Response, error)
 }
 
-// Response opens the recorded response, which the caller must close, or fails as the request did. A
-// body that was recorded incomplete ends with io.ErrUnexpectedEOF.
+// Response opens the recorded response, which the caller must close, or fails as the request did.
+// A body that was recorded incomplete ends with io.ErrUnexpectedEOF.
 func (e *Entry) Response() (*http.Response, error) {
 	if e.failure != "" {
 		return nil, e.failure
