@@ -183,8 +183,8 @@ func (w *walk) listUnreached() {
 			claim(p)
 		}
 	}
-	for i := 0; i < len(lost); i++ {
-		claim(lost[i])
+	for ; len(lost) > 0; lost = lost[1:] {
+		claim(lost[0])
 	}
 	for _, p := range w.pages {
 		if p.judged {
