@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 	"hash/maphash"
+	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -22,13 +23,16 @@ type distrustWatch struct {
 	told   *lru.Cache[netip.Addr, time.Time]
 	seed   maphash.Seed
 	// lastUse is when a tunnel last had its first request, by a hash of client and host.
-	lastUse [1024]atomic.Int64
+	lastUse  [1024]atomic.Int64
+	everUsed atomic.Bool
 }
 
 const (
 	// A client that rejects a certificate hangs up within this time, and one that probed comes back.
 	distrustWindow = time.Second
 	remindAfter    = 10 * time.Minute
+
+	probablyRejected = "a client hung up on seeing the certificate, so it probably rejected spidergate's CA"
 )
 
 func newDistrustWatch(log *slog.Logger, caFile string) *distrustWatch {
@@ -43,6 +47,7 @@ func (d *distrustWatch) slot(c *client) *atomic.Int64 {
 
 func (d *distrustWatch) noteUse(c *client) {
 	c.tunnel.used.Store(true)
+	d.everUsed.Store(true)
 	d.slot(c).Store(time.Now().UnixNano())
 }
 
@@ -51,8 +56,16 @@ func (d *distrustWatch) noteFailedHandshake(c *client, err error) {
 	// OpenSSL sends its alert in the clear, where TLS 1.3 expects it sealed.
 	if ok && (strings.Contains(alert.Error(), "certificate") || strings.Contains(alert.Error(), "bad record MAC")) {
 		d.tell(c, "a client rejected spidergate's CA")
-	} else {
-		d.log.Debug("tunnel closed before a request", "host", c.tunnel.root.Host(), "error", err)
+		return
+	}
+	d.log.Debug("tunnel closed before a request", "host", c.tunnel.root.Host(), "error", err)
+	// Node hangs up within the handshake. So do busy crawlers, so it is a sign only if nothing works.
+	if c.tunnel.offered && errors.Is(err, io.EOF) && !d.everUsed.Load() {
+		time.AfterFunc(distrustWindow, func() {
+			if !d.everUsed.Load() {
+				d.tell(c, probablyRejected)
+			}
+		})
 	}
 }
 
@@ -61,7 +74,7 @@ func (d *distrustWatch) noteHangUp(c *client, secured time.Time) {
 	if time.Since(secured) < distrustWindow {
 		time.AfterFunc(distrustWindow, func() {
 			if d.slot(c).Load() < secured.UnixNano() {
-				d.tell(c, "a client hung up on seeing the certificate, so it probably rejected spidergate's CA")
+				d.tell(c, probablyRejected)
 			}
 		})
 	}

@@ -19,9 +19,10 @@ import (
 type tunnel struct {
 	crawl string
 	// root is the origin's "/". The CONNECT alone picks it, so that no Host or SNI can lead elsewhere.
-	root   urls.URL
-	secure bool
-	used   atomic.Bool // by a request
+	root    urls.URL
+	secure  bool
+	offered bool        // the crawler has been sent a certificate
+	used    atomic.Bool // by a request
 }
 
 const tlsHandshakeRecord = 0x16
@@ -76,10 +77,12 @@ func (s *Server) openTunnel(c *client, authority string) (net.Conn, error) {
 
 // certificate follows the SNI, so that a crawler that names another host gets as far as being told so.
 func (s *Server) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	t := hello.Conn.(*client).tunnel
+	t.offered = true
 	if host, _, err := urls.ParseHost(hello.ServerName); err == nil {
 		return s.authority.Leaf(host)
 	}
-	return s.authority.Leaf(hello.Conn.(*client).tunnel.root.Host())
+	return s.authority.Leaf(t.root.Host())
 }
 
 // A handover is a net.Listener of connections that are already open.
