@@ -59,7 +59,7 @@ func (x *Exchange) recall(ctx context.Context) (history, error) {
 	if known.refetched = stamp != 0 && known.latest != known.first; !known.refetched {
 		return known, nil
 	}
-	again, err := x.lookUp(ctx, asideKey(req.URL, req.Parent, known.latest))
+	again, err := x.lookUp(ctx, asideKey(req.URL.Key(), req.Parent, known.latest))
 	if err != nil || !again.Seen {
 		return known, err
 	}

@@ -34,8 +34,8 @@ type lineage struct {
 
 // asideKey names a record about one link on one page. A URL's own record is of its best link only,
 // so what is particular to another is kept aside. No URL's key holds a space.
-func asideKey(link, page URL, chain uint32) string {
-	return fmt.Sprintf("%s %x %x", link.Key(), xxh3.HashString(page.Key()), chain)
+func asideKey(linkKey string, page URL, chain uint32) string {
+	return fmt.Sprintf("%s %x %x", linkKey, xxh3.HashString(page.Key()), chain)
 }
 
 // trace works out where the request came from.
@@ -81,6 +81,9 @@ func (x *Exchange) adopt(ctx context.Context, record *state.Record) error {
 	if err := req.restore(record); err != nil {
 		return err
 	}
+	if err := x.followPagePolicy(ctx); err != nil {
+		return err
+	}
 	// A barred redirect that is fetched after all is recorded afresh, or any link would outrank it:
 	// a start page that robots.txt redirects to would be deepened by its own link to itself.
 	x.announced = !record.Barred || req.Kind != Redirect
@@ -90,10 +93,29 @@ func (x *Exchange) adopt(ctx context.Context, record *state.Record) error {
 		return nil
 	}
 	// The page may have been fetched again, under this chain.
-	again, err := x.lookUp(ctx, asideKey(req.URL, req.Parent, x.chain.fingerprint))
+	again, err := x.lookUp(ctx, asideKey(req.URL.Key(), req.Parent, x.chain.fingerprint))
 	if err == nil && again.Seen {
 		x.seenOnPage, x.judged = true, true
 		req.notes, err = decodeNotes(again.Notes)
+	}
+	return err
+}
+
+// followPagePolicy brings the request's referrer policy up to date with the latest fetch of its page.
+// Its record has the policy of the first, since a sighting that is no better replaces nothing.
+func (x *Exchange) followPagePolicy(ctx context.Context) error {
+	req := &x.Request
+	if req.Kind == Redirect {
+		return nil
+	}
+	page, err := x.lookUp(ctx, req.Parent.Key())
+	latest := ReferrerPolicy(page.Visit.ReferrerPolicy)
+	if err != nil || page.Visit.Content&^offsiteVisit != contentPage || latest == req.ReferrerPolicy {
+		return err
+	}
+	own, err := x.lookUp(ctx, asideKey(req.URL.Key(), req.Parent, 0))
+	if req.ReferrerPolicy = latest; own.Seen {
+		req.ReferrerPolicy = ReferrerPolicy(own.ReferrerPolicy)
 	}
 	return err
 }
@@ -112,7 +134,7 @@ func (x *Exchange) traceReferer(ctx context.Context, unseen bool) error {
 	if x.sent.IsZero() || x.sent.Key() == recorded.Key() || isTrimmed(x.sent, recorded, req.URL) || isTrimmed(x.sent, req.Parent, req.URL) {
 		return nil
 	}
-	x.keys = [2]string{x.sent.Key(), asideKey(req.URL, x.sent, 0)}
+	x.keys = [2]string{x.sent.Key(), asideKey(req.URL.Key(), x.sent, 0)}
 	if err := x.crawl.state.Lookup(ctx, x.keys[:], x.records[:]); err != nil {
 		return stateError(err)
 	}

@@ -60,7 +60,9 @@ func TestLineage(t *testing.T) {
 		settings settings
 		steps    steps
 	}{
-		"an unknown URL is a start request": {nil, steps{get("/x", "", "depth 0")}},
+		"robots.txt with a query is an ordinary URL": {limited, toLimit(`<a href="/robots.txt?page=2">`, get("/robots.txt?page=2", "", "depth"))},
+		"a prefetched page is as deep as its link":   {limited, toLimit(`<link rel=prefetch href=/2><a href=/2>`, get("/2", "", "depth"))},
+		"an unknown URL is a start request":          {nil, steps{get("/x", "", "depth 0")}},
 		"depth carries across hosts and schemes": {nil, toLimit(`<a href=https://b.test/>`,
 			get("https://b.test/", "", "depth 2"))},
 		"a crawler gains nothing by ignoring the rewrite": {limited, toLimit(`<a href=/2>`,
@@ -228,5 +230,16 @@ func TestLineageWithoutEnforcementChangesNothing(t *testing.T) {
 	}
 	if log := crawl.Log(); !strings.Contains(log, "DEPTH_LIMIT is 1") {
 		t.Errorf("the log does not say what would have been refused:\n%s", log)
+	}
+}
+
+func TestLinksFollowTheirPagesLatestReferrerPolicy(t *testing.T) {
+	const home, links = "http://a.test/home", `<a href=/plain><a href=/own referrerpolicy=origin><a href="/a//b" rel=noreferrer>`
+	crawl := policytest.New(t, nil, builtin.Referer)
+	for _, step := range []struct{ pagePolicy, plain string }{{"", home}, {"no-referrer", ""}, {"unsafe-url", home}} {
+		crawl.Fetch(home, policytest.Page{Header: http.Header{"Referrer-Policy": {step.pagePolicy}}, Body: links})
+		for path, want := range map[string]string{"/plain": step.plain, "/own": "http://a.test/", "/a//b": "", "/a/b": ""} {
+			check(t, fmt.Sprintf("the Referer of %s under %q", path, step.pagePolicy), crawl.Get("http://a.test"+path, "").Sent.Get("Referer"), want)
+		}
 	}
 }

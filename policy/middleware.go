@@ -76,22 +76,6 @@ type Rule interface {
 	Judge(*Request) error
 }
 
-// Settle is called by a Rule about to drop a request, and makes the word given on the page final:
-// a link dropped there is refused, and one passed there is let through, by every proxy and after a
-// restart. It suits a rule whose answer rests on what one process remembers.
-func (r *Request) Settle() { r.readPage = true }
-
-// UserAgent returns the request's User-Agent, or for a link just found that of its page's request.
-func (r *Request) UserAgent() string {
-	if r.found != nil {
-		r = r.found.resp.Request
-	}
-	if values := r.header["User-Agent"]; len(values) > 0 {
-		return values[0]
-	}
-	return ""
-}
-
 // A Gate sees a request that all rules and hooks allowed. It may wait, spend a budget, or refuse
 // with a Verdict; in a dry run it only answers. If done is not nil it is called once the exchange is
 // over, with the response, or with nil if there was none.

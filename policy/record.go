@@ -101,11 +101,11 @@ func (x *Exchange) redirect(target URL, policy ReferrerPolicy) *Request {
 func (x *Exchange) appendRedirectAsides(sightings []state.Sighting, next *Request) []state.Sighting {
 	aside := state.Sighting{Barred: true, ReferrerPolicy: uint8(next.ReferrerPolicy)}
 	if next.ReferrerPolicy != NoPolicy {
-		aside.Key = asideKey(next.URL, next.Parent, 0)
+		aside.Key = asideKey(next.URL.Key(), next.Parent, 0)
 		sightings = append(sightings, aside)
 	}
 	if !x.sent.IsZero() && (next.ReferrerPolicy != NoPolicy || next.Referrer().Key() != x.sent.Key()) {
-		aside.Key, aside.Kind, aside.Referrer = asideKey(next.URL, x.sent, 0), state.Redirect, next.Referrer().String()
+		aside.Key, aside.Kind, aside.Referrer = asideKey(next.URL.Key(), x.sent, 0), state.Redirect, next.Referrer().String()
 		sightings = append(sightings, aside)
 	}
 	return sightings
@@ -146,18 +146,20 @@ func (h *harvest) sight(link *Request) {
 	}
 	s := link.sighting(written.Key())
 	for _, alias := range aliases {
-		h.sightings = append(h.sightings, s)
-		h.sightings[len(h.sightings)-1].Key = alias
+		s.Key = alias
+		h.store(link, s)
 	}
-	s.Queued = link.Kind == Link && link.dropped == nil
+	s.Key, s.Queued = written.Key(), link.Kind == Link && link.dropped == nil
+	h.store(link, s)
+}
+
+// store adds a sighting, and the records of what is particular to this link on this page.
+func (h *harvest) store(link *Request, s state.Sighting) {
 	h.sightings = append(h.sightings, s)
-	aside := state.Sighting{Barred: true, ReferrerPolicy: s.ReferrerPolicy}
 	if link.Kind != Redirect && link.ReferrerPolicy != h.resp.policy {
-		aside.Key = asideKey(*written, link.Parent, 0)
-		h.sightings = append(h.sightings, aside)
+		h.sightings = append(h.sightings, state.Sighting{Key: asideKey(s.Key, link.Parent, 0), Barred: true, ReferrerPolicy: s.ReferrerPolicy})
 	}
 	if link.Kind == Link && s.Notes != "" {
-		aside.Key, aside.Notes = asideKey(*written, link.Parent, h.resp.chain.fingerprint), s.Notes
-		h.sightings = append(h.sightings, aside)
+		h.sightings = append(h.sightings, state.Sighting{Key: asideKey(s.Key, link.Parent, h.resp.chain.fingerprint), Barred: true, Notes: s.Notes})
 	}
 }

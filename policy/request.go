@@ -85,7 +85,7 @@ func (r *Request) Clone() *Request {
 }
 
 // IsRobotsTxt reports whether the request is for a host's /robots.txt.
-func (r *Request) IsRobotsTxt() bool { return r.URL.Path() == "/robots.txt" }
+func (r *Request) IsRobotsTxt() bool { return r.URL.Path() == "/robots.txt" && r.URL.Query() == "" }
 
 // Header returns the headers to send. Those set on a link are added when the link is requested, and
 // one set to nil is removed then.
@@ -113,6 +113,22 @@ func (r *Request) Text() string {
 		return ""
 	}
 	return r.found.page.Text(int(r.link))
+}
+
+// Settle is called by a Rule about to drop a request, and makes the word given on the page final:
+// a link dropped there is refused, and one passed there is let through, by every proxy and after a
+// restart. It suits a rule whose answer rests on what one process remembers.
+func (r *Request) Settle() { r.readPage = true }
+
+// UserAgent returns the request's User-Agent, or for a link just found that of its page's request.
+func (r *Request) UserAgent() string {
+	if r.found != nil {
+		r = r.found.resp.Request
+	}
+	if values := r.header["User-Agent"]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
 }
 
 // DroppedBy names the middleware that dropped the request, and says why. Both are empty if none did.

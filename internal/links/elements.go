@@ -147,8 +147,9 @@ func (p *Page) relation() (link Link, fetched bool) {
 			"section", "shortlink", "sitemap", "start", "subsection", "terms-of-service", "toc",
 			"top", "up":
 			fetched = true
+		// Not "prefetch": that is often the next page, which must not come by its parent's depth.
 		case "apple-touch-icon", "apple-touch-icon-precomposed", "apple-touch-startup-image",
-			"fluid-icon", "icon", "image_src", "manifest", "mask-icon", "modulepreload", "prefetch",
+			"fluid-icon", "icon", "image_src", "manifest", "mask-icon", "modulepreload",
 			"preload", "stylesheet":
 			link.Kind, fetched = Embed, true
 		}
