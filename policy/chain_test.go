@@ -193,3 +193,12 @@ func TestAStartHookEditsTheRequest(t *testing.T) {
 	check(t, "moved to", crawl.Get("http://a.test/old", "").MovedTo, "http://a.test/new")
 	check(t, "path", crawl.Explain("http://a.test/new").Path, []string{"http://a.test/old", "http://a.test/new"})
 }
+
+func TestARemarkShowsInItsOwnVerdictOnly(t *testing.T) {
+	crawl := policytest.New(t, nil,
+		define("chatty", 2, policy.Hooks{Judge: func(req *policy.Request) error { req.Remark("so far"); return nil }}),
+		define("quiet", 1, policy.Hooks{Judge: func(*policy.Request) error { return nil }}))
+	check(t, "refused", crawl.Get("http://a.test/", `<a href=/next>`).Refused, false)
+	check(t, "verdicts", crawl.Explain("http://a.test/next").Verdicts, []policy.StageVerdict{
+		{Middleware: "chatty", Priority: 2, Allowed: true, Reason: "so far"}, {Middleware: "quiet", Priority: 1, Allowed: true}})
+}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -71,12 +72,15 @@ func (unstarted) Spend(context.Context, []state.Quota, bool) (int, error) { retu
 func (x *Exchange) explain(ctx context.Context) (*Explanation, error) {
 	req := &x.Request
 	verdicts := make([]StageVerdict, len(x.chain.stages))
+	var remark string
+	req.remark = &remark
 	block, err := x.judge(ctx, func(st *stage, block *Block) {
 		if verdict := &verdicts[st.index]; verdict.Middleware == "" || verdict.Allowed {
-			if *verdict = (StageVerdict{st.name, st.priority, block == nil, ""}); block != nil {
+			if *verdict = (StageVerdict{st.name, st.priority, block == nil, cmp.Or(remark, verdict.Reason)}); block != nil {
 				verdict.Reason = block.Reason
 			}
 		}
+		remark = ""
 	})
 	if err != nil {
 		return nil, err

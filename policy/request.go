@@ -67,6 +67,7 @@ type Request struct {
 	readPage bool // a hook asked for something that only the page has
 	header   http.Header
 	referrer *URL
+	remark   *string // nil unless an explanation is being made
 	found    *harvest
 	section  *section
 	link     int32 // index among the page's links, or -1
@@ -129,6 +130,13 @@ func (r *Request) UserAgent() string {
 		return values[0]
 	}
 	return ""
+}
+
+// Remark tells whoever asked for an explanation something about a request that the hook lets pass.
+func (r *Request) Remark(text string) {
+	if r.remark != nil {
+		*r.remark = text
+	}
 }
 
 // DroppedBy names the middleware that dropped the request, and says why. Both are empty if none did.
