@@ -60,9 +60,10 @@ func TestChoosingACrawl(t *testing.T) {
 			for _, w := range []*wire{tunnel, r.raw("GET @@/" + rest)} {
 				resp := r.answer(w)
 				got := resp.Status[:3]
-				if got == "200" {
+				switch got {
+				case "200":
 					got = <-crawls
-				} else if got == "407" {
+				case "407":
 					resp.fails(407, requestDenied, "").has("Proxy-Authenticate", `Basic realm="spidergate", charset="UTF-8"`)
 				}
 				if got != c.want {
@@ -98,7 +99,7 @@ func TestCrawlsShareNoLineage(t *testing.T) {
 func TestNoSpellingOfAHostGetsPastOffsite(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{settings: onSite, handler: func(w http.ResponseWriter, req *http.Request) {
-		io.WriteString(w, strings.TrimSuffix(req.Host, ".")+req.Header.Get("Authorization"))
+		_, _ = io.WriteString(w, strings.TrimSuffix(req.Host, ".")+req.Header.Get("Authorization"))
 	}})
 	ask := func(authority string) result {
 		return r.answer(r.dial().say("GET http://" + authority + "/ HTTP/1.1\r\nHost: site.test\r\n\r\n"))

@@ -214,7 +214,7 @@ func (c readerConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 func TestHTTP10GetsNoChunks(t *testing.T) {
 	onRoutes(t, http1Crawlers, func(t *testing.T, via route) {
-		r := start(t, setup{route: via, handler: func(w http.ResponseWriter, _ *http.Request) { w.Write(noise(100_000)) }})
+		r := start(t, setup{route: via, handler: func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(noise(100_000)) }})
 		if got := r.answer(r.raw("GET @@/ HTTP/1.0\r\n\r\n")).is(200, string(noise(100_000))); got.TransferEncoding != nil {
 			t.Errorf("got %v, want no transfer coding", got.TransferEncoding)
 		}
@@ -235,7 +235,9 @@ func TestExpectContinue(t *testing.T) {
 func TestTheConnectTargetPicksTheOrigin(t *testing.T) {
 	t.Parallel()
 	r := start(t, setup{route: route{http1TLS, http1TLS}, settings: settings{"ALLOWED_DOMAINS": "site.test"},
-		handler: func(w http.ResponseWriter, req *http.Request) { io.WriteString(w, req.TLS.ServerName+" "+req.Host) }})
+		handler: func(w http.ResponseWriter, req *http.Request) {
+			_, _ = io.WriteString(w, req.TLS.ServerName+" "+req.Host)
+		}})
 	ask := func(connect, sni, target, host string) result {
 		return r.answer(secure(r.tunnel(connect).Conn, sni).say("GET " + target + " HTTP/1.1\r\nHost: " + host + "\r\n\r\n"))
 	}

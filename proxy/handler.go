@@ -174,11 +174,11 @@ func (v *visit) setURL(origin, target string) *problem {
 
 // splitAbsolute splits an http or https URL into its origin, less user info, and its target.
 func splitAbsolute(raw string) (origin, target string, ok bool) {
-	scheme, rest, _ := strings.Cut(raw[:min(len(raw), len("https://"))], "://")
+	scheme, _, _ := strings.Cut(raw[:min(len(raw), len("https://"))], "://")
 	if !strings.EqualFold(scheme, "http") && !strings.EqualFold(scheme, "https") || len(raw) <= len(scheme)+len("://") {
 		return "", "", false
 	}
-	rest = raw[len(scheme)+len("://"):]
+	rest := raw[len(scheme)+len("://"):]
 	end := strings.IndexAny(rest, "/?#")
 	if end < 0 {
 		end = len(rest)

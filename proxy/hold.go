@@ -27,7 +27,7 @@ func (s *source) fill(b **buffer, read func([]byte) (int, error), expected, enou
 		}
 		held := (*b).bytes
 		n, err := read(held[len(held):cap(held)])
-		if (*b).bytes = held[:len(held)+n]; err == io.EOF {
+		if (*b).bytes = held[:len(held)+n]; isEnd(err) {
 			break
 		} else if err != nil {
 			return err

@@ -140,7 +140,7 @@ func TestAbortedHandlers(t *testing.T) {
 		r := start(t, setup{route: via, handler: func(w http.ResponseWriter, req *http.Request) {
 			if kind := req.URL.Query().Get("type"); kind != "" {
 				w.Header().Set("Content-Type", kind)
-				io.WriteString(w, "<p>hello")
+				_, _ = io.WriteString(w, "<p>hello")
 				w.(http.Flusher).Flush()
 			}
 			panic(http.ErrAbortHandler)
@@ -186,7 +186,7 @@ func TestHTTP2OriginHeads(t *testing.T) {
 			}
 			w.WriteHeader(http.StatusEarlyHints)
 			w.(http.Flusher).Flush()
-			io.WriteString(w, req.Proto)
+			_, _ = io.WriteString(w, req.Proto)
 			w.Header().Set(http.TrailerPrefix+blockedByHeader, "origin")
 		}})
 	if got := r.get("/").is(200, "HTTP/2.0"); len(got.Trailer) > 0 {
@@ -250,7 +250,7 @@ func TestOriginConnectionsAreReused(t *testing.T) {
 		r := start(t, setup{route: via, handler: func(w http.ResponseWriter, req *http.Request) {
 			w.Header().Set("X-Peer", req.RemoteAddr)
 			w.Header().Set("Content-Type", "image/png")
-			w.Write(make([]byte, len(req.URL.Path)*len(req.URL.Path)*2000))
+			_, _ = w.Write(make([]byte, len(req.URL.Path)*len(req.URL.Path)*2000))
 		}})
 		peer := r.get("/").Header.Get("X-Peer")
 		for _, path := range []string{"/", "/chunked", "/a-long-chunked-body", "/"} {

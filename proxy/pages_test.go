@@ -42,7 +42,7 @@ func encode(text string, codings ...string) string {
 		case "zstd":
 			w = must(zstd.NewWriter(&out, zstd.WithEncoderConcurrency(1)))
 		}
-		io.WriteString(w, text)
+		_, _ = io.WriteString(w, text)
 		w.Close()
 		text = out.String()
 	}
@@ -56,7 +56,7 @@ func serving(body string, headers ...string) http.HandlerFunc {
 		for i := 0; i < len(headers); i += 2 {
 			w.Header().Add(headers[i], headers[i+1])
 		}
-		io.WriteString(w, body)
+		_, _ = io.WriteString(w, body)
 	}
 }
 
@@ -169,11 +169,11 @@ func TestFilteredResponses(t *testing.T) {
 		r := start(t, setup{route: via, handler: func(w http.ResponseWriter, req *http.Request) {
 			serving("", "Content-Type", "text/html", "Content-Encoding", "gzip", "Retry-After", "7", statusHeader, "cdn")(headersOnly{w}, req)
 			w.WriteHeader(http.StatusTooManyRequests)
-			io.WriteString(w, body)
+			_, _ = io.WriteString(w, body)
 		}})
 		got := r.get("/").has("Retry-After", "7", "Content-Encoding", "", blockedByHeader, "httperror")
 		said := got.Header.Values(statusHeader)
-		if got.StatusCode != 429 || !strings.Contains(got.body, "filtered") || strings.Contains(got.body, "href") ||
+		if got.StatusCode != http.StatusTooManyRequests || !strings.Contains(got.body, "filtered") || strings.Contains(got.body, "href") ||
 			len(said) != 2 || !strings.HasPrefix(said[1], "spidergate; received-status=429; details=") {
 			t.Errorf("got %d, %q and %q", got.StatusCode, said, got.body)
 		}
@@ -223,7 +223,7 @@ func TestRangeRequests(t *testing.T) {
 		}
 		r.do("HEAD", "/a.html", nil).has("Content-Length", "", "Etag", `W/"v"`, "Accept-Ranges", "")
 		r.get("/a.png", "Range", "bytes=20-").is(206, samplePage[20:])
-		if got := r.get("/a.png", "Range", "bytes=999-").has("Content-Range", fmt.Sprintf("bytes */%d", len(samplePage))); got.StatusCode != 416 {
+		if got := r.get("/a.png", "Range", "bytes=999-").has("Content-Range", fmt.Sprintf("bytes */%d", len(samplePage))); got.StatusCode != http.StatusRequestedRangeNotSatisfiable {
 			t.Errorf("got %d past the end of a file, want 416", got.StatusCode)
 		}
 		// A part that cannot be asked for again is not rewritten, since its offsets would be false.

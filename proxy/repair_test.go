@@ -75,6 +75,7 @@ func FuzzRepairHTTP2(f *testing.F) {
 		repaired, _ := io.ReadAll(newHTTP2Conn(readerConn{reader: strings.NewReader(sent)}, beneath))
 		framer := http2.NewFramer(nil, bytes.NewReader(repaired[len(http2.ClientPreface):]))
 		framer.ReadMetaHeaders = hpack.NewDecoder(headerTableSize, nil)
+		framer.SetMaxReadFrameSize(safeFrameSize)
 		reader := &frames{Framer: framer}
 		headers := reader.nextHeaders()
 		if got := beneath.listener.server.restore(headers.PseudoValue("path")); got != path || headers.PseudoValue("authority") != "a" {

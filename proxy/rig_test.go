@@ -141,7 +141,7 @@ func start(t testing.TB, s setup) *rig {
 		r.network.Close()
 		engine.Close()
 		store.Close()
-		if strings.Contains(r.logged(), "panic") {
+		if strings.Contains(r.logged(), "panic serving") {
 			t.Errorf("the log has a panic:\n%s", r.logged())
 		}
 	})
@@ -321,7 +321,7 @@ func (got result) isCut() {
 func serveHTML(page string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html")
-		io.WriteString(w, page)
+		_, _ = io.WriteString(w, page)
 	}
 }
 

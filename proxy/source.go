@@ -69,7 +69,7 @@ func (s *source) receive(p []byte) (int, error) {
 	if limit := s.flow.transfer.MaxSize; limit > 0 && s.received > limit {
 		return 0, pastMaxSize(limit)
 	}
-	s.ended = err == io.EOF
+	s.ended = isEnd(err)
 	return n, err
 }
 
@@ -92,7 +92,7 @@ func (s *source) Read(p []byte) (n int, err error) {
 		f.watch()
 		defer f.unwatch()
 	}
-	if n, err = s.receive(p); err != nil && err != io.EOF {
+	if n, err = s.receive(p); err != nil && !isEnd(err) {
 		f.noteCut(err)
 	}
 	return n, err
@@ -121,9 +121,9 @@ func (s *source) WriteTo(w io.Writer) (written int64, err error) {
 	for err == nil {
 		n, readErr := s.Read(piece.bytes[:min(cap(piece.bytes), pieceBytes)])
 		if written += int64(n); n > 0 {
-			err = f.send(w, piece.bytes[:n], readErr == io.EOF)
+			err = f.send(w, piece.bytes[:n], isEnd(readErr))
 		}
-		if readErr == io.EOF {
+		if isEnd(readErr) {
 			break
 		}
 		if err = cmp.Or(err, readErr); n == cap(piece.bytes) { // a fast body of unknown length
@@ -152,3 +152,5 @@ func (f *flow) send(w io.Writer, piece []byte, last bool) error {
 	_, err := w.Write(piece)
 	return err
 }
+
+func isEnd(err error) bool { return err == io.EOF } //nolint:errorlint // a wrapped EOF is a body cut short

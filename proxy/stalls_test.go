@@ -24,7 +24,7 @@ func TestAHangUpEndsTheOriginsRequest(t *testing.T) {
 				r := start(t, setup{route: via, handler: func(w http.ResponseWriter, req *http.Request) {
 					if stage != "" {
 						w.Header().Set("Content-Type", stage)
-						w.Write(noise(200_000))
+						_, _ = w.Write(noise(200_000))
 						w.(http.Flusher).Flush()
 					}
 					hangUp()
@@ -86,7 +86,7 @@ func TestAStalledUploadGets408(t *testing.T) {
 		r := start(t, setup{route: via, handler: echo, limits: func(l *Limits) { l.ClientTimeout = 3 * brief }})
 		body, sender := io.Pipe()
 		defer sender.Close()
-		go io.WriteString(sender, "a")
+		go func() { _, _ = io.WriteString(sender, "a") }()
 		r.do("POST", "/", body).fails(408, "http_request_error", "limits.client_timeout")
 	})
 }
@@ -113,14 +113,14 @@ func TestSlownessIsChargedToTheRightSide(t *testing.T) {
 			<-time.After(timeout + brief)
 			sum := sha256.New()
 			_, _ = io.Copy(sum, req.Body)
-			w.Write(sum.Sum(nil))
+			_, _ = w.Write(sum.Sum(nil))
 		}})
 		sum := sha256.Sum256(upload)
 		r.do("POST", "/", bytes.NewReader(upload)).is(200, string(sum[:]))
 
 		r = start(t, setup{route: via, handler: echo, settings: settings{"DOWNLOAD_TIMEOUT": timeout.Seconds()}})
 		body, sender := io.Pipe()
-		time.AfterFunc(timeout+brief, func() { io.WriteString(sender, "late"); sender.Close() })
+		time.AfterFunc(timeout+brief, func() { _, _ = io.WriteString(sender, "late"); sender.Close() })
 		r.do("POST", "/", io.MultiReader(strings.NewReader("a "), body)).is(200, "POST / a late")
 	})
 }

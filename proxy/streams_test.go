@@ -22,7 +22,7 @@ func stepwise(next <-chan string) http.HandlerFunc {
 			w.(http.Flusher).Flush()
 			select {
 			case word, ok := <-next:
-				if io.WriteString(w, word); !ok {
+				if _, _ = io.WriteString(w, word); !ok {
 					return
 				}
 			case <-req.Context().Done():
@@ -83,7 +83,7 @@ func TestFullDuplex(t *testing.T) {
 		body, sender := io.Pipe()
 		resp := r.open(r.request("POST", "/", io.MultiReader(strings.NewReader("one"), body)))
 		expect(t, resp.Body, "one")
-		io.WriteString(sender, "two")
+		_, _ = io.WriteString(sender, "two")
 		expect(t, resp.Body, "two")
 		sender.Close()
 		r.read(resp).is(200, "")
@@ -94,7 +94,7 @@ func TestWebSockets(t *testing.T) {
 	onRoutes(t, http1Crawlers[:2], func(t *testing.T, via route) {
 		r := start(t, setup{route: via, settings: onSite, handler: func(w http.ResponseWriter, req *http.Request) {
 			conn := must(websocket.Accept(w, req, nil))
-			defer conn.CloseNow()
+			defer func() { _ = conn.CloseNow() }()
 			if kind, message, err := conn.Read(req.Context()); err == nil {
 				_ = conn.Write(req.Context(), kind, message)
 			}
@@ -106,7 +106,7 @@ func TestWebSockets(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer conn.CloseNow()
+		defer func() { _ = conn.CloseNow() }()
 		_ = conn.Write(ctx, websocket.MessageText, []byte("hello"))
 		if _, got, err := conn.Read(ctx); string(got) != "hello" {
 			t.Errorf("got %q and %v, want hello", got, err)

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -71,7 +72,7 @@ func (c crawler) get(target string) reply { return c.do(http.MethodGet, target, 
 
 func (r reply) check(target string, want outcome) error {
 	if r.outcome != want {
-		return fmt.Errorf("%s: got %+v (%v; %s), want %+v", target, r.outcome, r.err, r.header.Get("Proxy-Status"), want)
+		return errors.Join(fmt.Errorf("%s: got %+v (%s), want %+v", target, r.outcome, r.header.Get("Proxy-Status"), want), r.err)
 	}
 	return nil
 }

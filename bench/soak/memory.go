@@ -115,7 +115,7 @@ func bombs(t *trial) error {
 		target := sites[i%len(sites)] + "/bomb/" + []string{"gzip", "br", "zstd", "gzip,gzip", "br"}[i%5]
 		got := c.get(target)
 		if said := got.header.Get("Proxy-Status"); !strings.Contains(said, "limits.page_bytes") {
-			return fmt.Errorf("%s: got %d and %q (%v), want the limit named", target, got.status, said, got.err)
+			return errors.Join(fmt.Errorf("%s: got %d and %q, want the limit named", target, got.status, said), got.err)
 		}
 		return got.check(target, outcome{status: http.StatusBadGateway})
 	})
@@ -134,7 +134,7 @@ func download(t *trial) error {
 			w.Header().Set("Content-Length", strconv.Itoa(blocks*len(block)))
 		}
 		for range blocks {
-			w.Write(block)
+			_, _ = w.Write(block)
 		}
 	})
 	c := t.newCrawler(false)

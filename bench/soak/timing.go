@@ -84,7 +84,7 @@ func sigterm(t *trial) error {
 		serve(w, []string{"text/html", "image/png"}[id%2], "", page[:len(page)/2], false)
 		_ = http.NewResponseController(w).Flush()
 		time.Sleep(time.Duration(id%7) * 250 * time.Millisecond)
-		w.Write(page[len(page)/2:])
+		_, _ = w.Write(page[len(page)/2:])
 	})
 	var failures sync.Map
 	done := make(chan struct{})

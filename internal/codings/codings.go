@@ -148,7 +148,7 @@ type gzipMembers struct {
 
 func (g gzipMembers) Read(p []byte) (int, error) {
 	n, err := g.z.Read(p)
-	if err != io.EOF {
+	if err != io.EOF { //nolint:errorlint // a wrapped EOF is a body cut short
 		return n, err
 	}
 	next, err := g.src.Peek(2)

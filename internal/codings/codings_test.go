@@ -25,7 +25,7 @@ func encode(coding, text string) string {
 	case "zstd":
 		w, _ = zstd.NewWriter(&out)
 	}
-	io.WriteString(w, text)
+	_, _ = io.WriteString(w, text)
 	w.Close()
 	return out.String()
 }

@@ -129,10 +129,10 @@ func (b *body) Read(p []byte) (int, error) {
 		}
 	}
 	if err != nil {
-		if b.err = err; err != io.EOF {
+		if b.err = err; !isEnd(err) {
 			b.err = Classify(b.ctx, err)
 		}
-		b.release(err == io.EOF && b.reusable)
+		b.release(isEnd(err) && b.reusable)
 	}
 	return n, b.err
 }
@@ -142,7 +142,7 @@ func (b *body) read(p []byte) (n int, err error) {
 	switch {
 	case b.chunked:
 		switch n, err = b.chunks.read(r, p); {
-		case err == nil, err == io.EOF, errors.Is(err, errWouldWait):
+		case err == nil, isEnd(err), errors.Is(err, errWouldWait):
 		case b.chunks.sawLast:
 			b.reusable, err = false, io.EOF
 		default:
@@ -156,7 +156,7 @@ func (b *body) read(p []byte) (n int, err error) {
 	if b.left -= int64(n); b.left == 0 {
 		return n, io.EOF
 	}
-	if err == io.EOF {
+	if isEnd(err) {
 		err = fmt.Errorf("the body ended %d bytes short of its Content-Length: %w", b.left, io.ErrUnexpectedEOF)
 	}
 	return n, err
@@ -175,7 +175,7 @@ func (b *body) Close() error {
 		}
 	}
 	b.conn.socket.noWait, b.err = false, http.ErrBodyReadAfterClose
-	b.release(err == io.EOF && b.reusable)
+	b.release(isEnd(err) && b.reusable)
 	return nil
 }
 
@@ -211,3 +211,5 @@ func (u *upgraded) Close() error {
 	u.stopWatching()
 	return u.conn.Close()
 }
+
+func isEnd(err error) bool { return err == io.EOF } //nolint:errorlint // a wrapped EOF is a body cut short

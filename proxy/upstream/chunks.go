@@ -29,7 +29,7 @@ func (c *chunkReader) read(r *bufio.Reader, p []byte) (n int, err error) {
 			return 0, c.frame(line)
 		}
 	}
-	if err == io.EOF {
+	if isEnd(err) {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err

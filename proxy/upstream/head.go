@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -38,7 +37,7 @@ func readHead(r *bufio.Reader, limit int) (*http.Response, error) {
 		}
 		_, _ = r.Discard(1) // it has just been peeked
 	}
-	if start, _ := r.Peek(len("HTTP/")); !bytes.HasPrefix([]byte("HTTP/"), bytes.ToUpper(start)) {
+	if start, _ := r.Peek(len("HTTP/")); !strings.EqualFold(string(start), "HTTP/"[:len(start)]) {
 		return nil, protocolError(fmt.Errorf("%w: it starts with %q", errNotHTTP, start))
 	}
 	block, err := readBlock(r, limit)

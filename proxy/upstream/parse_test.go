@@ -87,7 +87,7 @@ func FuzzChunks(f *testing.F) {
 		}
 		var written bytes.Buffer
 		w := httputil.NewChunkedWriter(&written)
-		w.Write(sent)
+		_, _ = w.Write(sent)
 		if got, whole := unchunk(bytes.NewReader(written.Bytes())); whole || !bytes.Equal(got, sent) {
 			t.Fatalf("with no last chunk, got %q, %v", got, whole)
 		}
