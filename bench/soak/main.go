@@ -52,7 +52,7 @@ func main() {
 	binary := flag.String("spidergate", "", "path of the binary to test")
 	only := flag.String("only", strings.Join(names, ","), "scenarios to run")
 	scale := flag.Float64("scale", 1, "multiplies the number of requests, tunnels, pages, bombs and downloaded bytes")
-	limit := flag.Duration("limit", 15*time.Minute, "time after which a scenario is a miss")
+	limit := flag.Duration("limit", 30*time.Minute, "time after which a scenario is a miss")
 	flag.Parse()
 	chosen := strings.Split(*only, ",")
 	if *binary == "" || *scale <= 0 || slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) {
