@@ -74,10 +74,16 @@ func Prepare(o Options) ([][]Variable, error) {
 }
 
 // Disown takes the roots that Prepare names out of this process's environment. A proxy that is
-// started in a crawler's shell would otherwise trust no origin.
+// started in a crawler's shell would otherwise trust no origin. A file that the user has named since
+// is left.
 func Disown() {
-	if filepath.Base(os.Getenv("SSL_CERT_DIR")) == rootsDir {
-		os.Unsetenv("SSL_CERT_DIR")
+	roots := os.Getenv("SSL_CERT_DIR")
+	if filepath.Base(roots) != rootsDir {
+		return
+	}
+	os.Unsetenv("SSL_CERT_DIR")
+	// Prepare gives both the same value, and nobody sets Node's for the sake of a Go program.
+	if os.Getenv("SSL_CERT_FILE") == os.Getenv("NODE_EXTRA_CA_CERTS") {
 		os.Unsetenv("SSL_CERT_FILE")
 	}
 }

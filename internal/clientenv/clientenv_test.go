@@ -1,6 +1,7 @@
 package clientenv
 
 import (
+	"maps"
 	"net/url"
 	"os"
 	"os/exec"
@@ -77,12 +78,25 @@ func TestNodeOptions(t *testing.T) {
 }
 
 func TestDisownRemovesOnlyOurRoots(t *testing.T) {
-	for dir, want := range map[string]string{prepare(t, t.TempDir())["SSL_CERT_DIR"]: "", "/their/roots": "some.pem"} {
-		t.Setenv("SSL_CERT_DIR", dir)
-		t.Setenv("SSL_CERT_FILE", "some.pem")
-		if Disown(); os.Getenv("SSL_CERT_FILE") != want {
-			t.Errorf("beside %s: got SSL_CERT_FILE %q, want %q", dir, os.Getenv("SSL_CERT_FILE"), want)
-		}
+	for name, tt := range map[string]struct {
+		since             map[string]string
+		wantFile, wantDir string
+	}{
+		"ours":       {},
+		"their file": {map[string]string{"SSL_CERT_FILE": "some.pem"}, "some.pem", ""},
+		"all theirs": {map[string]string{"SSL_CERT_FILE": "some.pem", "NODE_EXTRA_CA_CERTS": "some.pem", "SSL_CERT_DIR": "/roots"}, "some.pem", "/roots"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			variables := prepare(t, t.TempDir())
+			maps.Copy(variables, tt.since)
+			for name, value := range variables {
+				t.Setenv(name, value)
+			}
+			Disown()
+			if file, dir := os.Getenv("SSL_CERT_FILE"), os.Getenv("SSL_CERT_DIR"); file != tt.wantFile || dir != tt.wantDir {
+				t.Errorf("got the file %q and the folder %q, want %q and %q", file, dir, tt.wantFile, tt.wantDir)
+			}
+		})
 	}
 }
 
