@@ -114,7 +114,10 @@ func writeExplanation(out io.Writer, answer []byte) error {
 	for _, v := range ex.Verdicts {
 		word := "allows"
 		if !v.Allowed {
-			word = "blocks: " + console.Printable(v.Reason)
+			word = "blocks"
+		}
+		if v.Reason != "" {
+			word += ": " + console.Printable(v.Reason)
 		}
 		fmt.Fprintf(w, "  %s\t%d\t%s\n", console.Printable(v.Middleware), v.Priority, word)
 	}

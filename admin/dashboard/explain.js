@@ -47,8 +47,9 @@ function explanation(answer) {
 }
 
 function verdict({ middleware, allowed, reason }) {
+  const passes = reason ? `passes: ${reason}` : "passes";
   return html("li", { class: allowed ? "good" : "bad" },
-    html("b", {}, middleware), html("span", { class: "muted" }, allowed ? "passes" : reason));
+    html("b", {}, middleware), html("span", { class: "muted" }, allowed ? passes : reason));
 }
 
 byId("explain").addEventListener("submit", (event) => {

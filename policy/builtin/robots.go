@@ -95,6 +95,7 @@ func (m *robotsTxt) Admit(ctx context.Context, req *policy.Request) (func(*polic
 	entry := m.Get(target.Origin())
 	switch {
 	case req.DryRun && entry == nil:
+		req.Remark("robots.txt has not been fetched yet, and may disallow it")
 		return nil, nil
 	case req.DryRun || entry != nil && entry.IsFresh():
 		return nil, m.check(req, entry, target, agent)
