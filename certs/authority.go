@@ -13,10 +13,14 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/spidergate/spidergate/internal/atomicfile"
 )
 
 const (
@@ -66,9 +70,29 @@ func newAuthority(chain []*x509.Certificate, key crypto.Signer, path string) (*A
 // PEM returns the CA's certificate and its chain for clients to trust. It never holds the key.
 func (a *Authority) PEM() []byte { return encodeCertificates(a.chain...) }
 
-// Path returns the absolute path of the certificate file, or "" for a CA made by New. A file given
-// to Load may hold the key as well, so publish PEM and not the file.
+// Path returns the absolute path of a file that clients may be given: it has the certificates and no
+// key. If the CA came from no such file, it is "" until Publish is called.
 func (a *Authority) Path() string { return a.path }
+
+// Publish gives a CA that has no Path a file in dir. Call it before the Authority is shared.
+func (a *Authority) Publish(dir string) error {
+	if a.path != "" {
+		return nil
+	}
+	// Named by its content, since proxies with different CAs may share dir.
+	path, err := filepath.Abs(filepath.Join(dir, fmt.Sprintf("ca-%.4x.pem", sha256.Sum256(a.PEM()))))
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := atomicfile.Write(path, a.PEM(), 0o644); err != nil {
+		return err
+	}
+	a.path = path
+	return nil
+}
 
 func newKey() (*ecdsa.PrivateKey, error) {
 	return ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

@@ -39,6 +39,9 @@ func Load(certFile, keyFile string) (*Authority, error) {
 	if err := canSign(chain[0], time.Now()); err != nil {
 		return nil, fmt.Errorf("%s: %w", certFile, err)
 	}
+	if _, err := readBlocks(certFile, "PRIVATE KEY"); err == nil {
+		return newAuthority(chain, key, "") // clients must not be led to this file
+	}
 	path, err := filepath.Abs(certFile)
 	if err != nil {
 		return nil, err

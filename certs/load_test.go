@@ -104,8 +104,14 @@ func TestLoad(t *testing.T) {
 			if got := a.PEM(); bytes.Contains(got, []byte("KEY-----")) || verify(a, got, "a.test") != nil {
 				t.Errorf("PEM() = %s, want certificates that vouch for the leaves, and no key", got)
 			}
-			if got := a.Path(); got != certFile {
+			if err := a.Publish("public"); err != nil {
+				t.Fatal(err)
+			}
+			if got := a.Path(); c.key != nil && got != certFile {
 				t.Errorf("Path() = %q, want %q", got, certFile)
+			}
+			if got := must(os.ReadFile(a.Path())); !filepath.IsAbs(a.Path()) || bytes.Contains(got, []byte("KEY-----")) || verify(a, got, "a.test") != nil {
+				t.Errorf("%s has %s, want certificates that vouch for the leaves, and no key", a.Path(), got)
 			}
 		})
 	}

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
+
+	"github.com/spidergate/spidergate/internal/atomicfile"
 )
 
 // Open loads the CA in dir/ca.pem and dir/ca.key, which it makes on first start. It never replaces
@@ -52,7 +54,7 @@ func create(dir, certFile, keyFile string) error {
 	if err != nil {
 		return err
 	}
-	return writeWhole(certFile, encodeCertificates(cert), 0o644)
+	return atomicfile.Write(certFile, encodeCertificates(cert), 0o644)
 }
 
 func createKey(file string) error {
@@ -64,25 +66,11 @@ func createKey(file string) error {
 	if err != nil {
 		return err
 	}
-	return writeWhole(file, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600)
+	return atomicfile.Write(file, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), 0o600)
 }
 
 // absent counts a dangling link as present: it may lead to a CA on a volume that is not mounted.
 func absent(file string) bool {
 	_, err := os.Lstat(file)
 	return errors.Is(err, fs.ErrNotExist)
-}
-
-// writeWhole makes the file appear complete or not at all.
-func writeWhole(file string, data []byte, mode fs.FileMode) error {
-	temp, err := os.CreateTemp(filepath.Dir(file), filepath.Base(file)+".*.tmp")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temp.Name())
-	_, err = temp.Write(data)
-	if err := errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), file)
 }

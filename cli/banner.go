@@ -29,7 +29,7 @@ func (svc *service) announce(out io.Writer) error {
 		svc.log.Info("started", "version", version(), "proxy", proxyURL.String(), "admin", adminURL.String(), "chain", chain, "ca_file", svc.authority.Path())
 		return nil
 	}
-	variables, err := svc.clientVariables(svc.authority, proxyURL, svc.clientsDir(proxyURL))
+	variables, err := clientVariables(svc.authority, proxyURL, svc.clientsDir(proxyURL))
 	if err != nil {
 		return err
 	}

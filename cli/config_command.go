@@ -2,11 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 )
@@ -37,11 +33,8 @@ func (inv *invocation) checkConfig(cmd *cobra.Command, args []string) error {
 	if _, err := s.startLog(cmd.ErrOrStderr()); err != nil {
 		return err
 	}
-	// Opening a data folder's CA that is not there would make one.
-	if _, err := os.Lstat(filepath.Join(s.DataDir, "ca.pem")); s.CA.CertFile != "" || !errors.Is(err, fs.ErrNotExist) {
-		if _, err := s.openAuthority(); err != nil {
-			return err
-		}
+	if err := s.checkAuthority(); err != nil {
+		return err
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: ok\n", cmp.Or(s.file, "no config file; the defaults, variables and flags"))
 	return err

@@ -56,6 +56,8 @@ func TestBadConfigurationNamesItsCause(t *testing.T) {
 		{file: `{"upstream": {"proxy": "ftp://user:secret@host"}}`, want: "upstream.proxy: want a URL such as"},
 		{file: `{"upstream": {"ca_file": "config.json"}}`, want: "upstream.ca_file: config.json holds no PEM certificate"},
 		{file: `{"upstream": {"connect_to": {"a.test": "127.0.0.1:1"}}}`, want: `upstream.connect_to: got the pattern "a.test", want host:port`},
+		{file: `{"state": {"redis_url": "localhost:6379"}}`, want: "state.redis_url: want redis://"},
+		{file: `{"state": {"redis_url": "rediss://a.test?ca_file=gone.pem"}}`, want: "state.redis_url: ca_file: open gone.pem"},
 		{args: "--config absent.json", want: "config file: open absent.json: "},
 		{args: "--allow-network 10.0.0.0/33", want: `upstream.allow_networks: got "10.0.0.0/33", want a network`},
 		{args: "--cache-urls lots", want: `--cache-urls: got "lots", want a whole number`},

@@ -29,10 +29,15 @@ The files that they name are written to the data folder.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			variables, err := inv.serverVariables(crawl)
-			for _, v := range slices.Concat(variables...) {
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), clientenv.Export(v))
+			if err != nil {
+				return err
 			}
-			return err
+			for _, v := range slices.Concat(variables...) {
+				if _, err := fmt.Fprintln(cmd.OutOrStdout(), clientenv.Export(v)); err != nil {
+					return err
+				}
+			}
+			return nil
 		},
 	}
 	cmd.Flags().StringVar(&crawl, "crawl", policy.DefaultCrawl, "the `name` of the crawl to join")
@@ -66,7 +71,7 @@ func (inv *invocation) serverVariables(crawl string) ([][]clientenv.Variable, er
 	if err != nil {
 		return nil, err
 	}
-	return s.clientVariables(authority, proxy, s.clientsDir(proxy))
+	return clientVariables(authority, proxy, s.clientsDir(proxy))
 }
 
 // clientsDir is the folder for the files of one proxy address and crawl.
@@ -74,11 +79,7 @@ func (c *config) clientsDir(proxy *url.URL) string {
 	return filepath.Join(c.DataDir, "clients", fmt.Sprintf("%.4x", sha256.Sum256([]byte(proxy.Redacted()))))
 }
 
-func (c *config) clientVariables(authority *certs.Authority, proxy *url.URL, dir string) ([][]clientenv.Variable, error) {
-	o := clientenv.Options{Proxy: proxy, CA: authority.PEM(), Dir: dir}
-	if c.CA.CertFile == "" { // the user's own file may hold the key too
-		o.CAFile = authority.Path()
-	}
-	variables, err := clientenv.Prepare(o)
+func clientVariables(authority *certs.Authority, proxy *url.URL, dir string) ([][]clientenv.Variable, error) {
+	variables, err := clientenv.Prepare(clientenv.Options{Proxy: proxy, CA: authority.PEM(), CAFile: authority.Path(), Dir: dir})
 	return variables, within("writing the clients' files", err)
 }

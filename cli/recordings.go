@@ -58,16 +58,18 @@ func (f recordingFlags) open(log *slog.Logger) (r *recordings, err error) {
 }
 
 func (r *recordings) close() {
-	if r.archive != nil {
+	if r.replaying() {
 		r.archive.Close()
 	}
 }
 
-func (r *recordings) inUse() bool { return r.archive != nil || r.record != "" }
+func (r *recordings) replaying() bool { return r.archive != nil }
+
+func (r *recordings) inUse() bool { return r.replaying() || r.record != "" }
 
 // transport returns what is to take the network's place, and a function that completes the recording.
 func (r *recordings) transport(network http.RoundTripper, log *slog.Logger) (_ http.RoundTripper, finish func() error, _ error) {
-	if r.archive != nil {
+	if r.replaying() {
 		network = replay{r.archive}
 	}
 	if r.record == "" {
@@ -130,7 +132,7 @@ func openArchive(paths []string, log *slog.Logger) (*traffic.Archive, error) {
 
 // missed returns an error if the replay has lacked a request.
 func (r *recordings) missed() error {
-	if r.archive == nil || r.archive.Misses() == 0 {
+	if !r.replaying() || r.archive.Misses() == 0 {
 		return nil
 	}
 	return fmt.Errorf("requests not in the recording: %d; record the crawl again, with --record", r.archive.Misses())

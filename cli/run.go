@@ -142,7 +142,7 @@ func (s *setup) privateStore(dir string) storeOpener {
 }
 
 func (svc *service) newChild(args []string, dir string) (*exec.Cmd, error) {
-	variables, err := svc.clientVariables(svc.authority, urlOf(svc.addresses[0]), dir)
+	variables, err := clientVariables(svc.authority, urlOf(svc.addresses[0]), dir)
 	child := exec.Command(args[0], args[1:]...)
 	child.Stdin, child.Stdout, child.Stderr, child.Env = os.Stdin, os.Stdout, os.Stderr, os.Environ()
 	for _, v := range slices.Concat(variables...) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,6 +92,9 @@ func (svc *service) start(ctx context.Context, openStore storeOpener, recordings
 		return err
 	}
 	svc.onStop(store.Close)
+	if recordings.replaying() {
+		store = state.Unpaced(store)
+	}
 
 	var listeners []net.Listener
 	for _, g := range append(svc.gateways(), gateway{key: "admin.listen", address: svc.Admin.Listen}) {
@@ -127,15 +129,6 @@ func (svc *service) start(ctx context.Context, openStore storeOpener, recordings
 		return within("limits.shutdown_timeout", svc.proxy.Shutdown(ctx))
 	})
 	return nil
-}
-
-func (s *setup) openAuthority() (*certs.Authority, error) {
-	if s.CA.CertFile != "" {
-		authority, err := certs.Load(s.CA.CertFile, cmp.Or(s.CA.KeyFile, s.CA.CertFile))
-		return authority, within("ca", err)
-	}
-	authority, err := certs.Open(s.DataDir)
-	return authority, within("data_dir", err)
 }
 
 func (s *setup) storeOptions(log *slog.Logger) state.Options {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"maps"
 	"net"
 	"net/netip"
@@ -17,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spidergate/spidergate/internal/state"
 	"github.com/spidergate/spidergate/policy"
 	"github.com/spidergate/spidergate/proxy"
 	"github.com/spidergate/spidergate/proxy/upstream"
@@ -43,36 +43,18 @@ func (s *setup) check() error {
 	if s.CA.CertFile == "" && s.CA.KeyFile != "" {
 		return errors.New("ca.key_file: it needs ca.cert_file beside it")
 	}
-	if s.State.CacheURLs < 1 {
-		return fmt.Errorf("state.cache_urls: got %d, want 1 or more", s.State.CacheURLs)
-	}
 	_, logErr := s.newLogger(io.Discard)
-	return cmp.Or(logErr, s.checkLimits(), s.checkUpstream(), s.checkAccess())
+	return cmp.Or(logErr, s.checkState(), s.checkLimits(), s.checkUpstream(), s.checkAccess())
 }
 
-func (c *config) newLogger(w io.Writer) (*slog.Logger, error) {
-	var level slog.Level
-	if err := level.UnmarshalText([]byte(c.Log.Level)); err != nil {
-		return nil, fmt.Errorf("log.level: got %q, want debug, info, warn or error", c.Log.Level)
+func (c *config) checkState() error {
+	if c.State.CacheURLs < 1 {
+		return fmt.Errorf("state.cache_urls: got %d, want 1 or more", c.State.CacheURLs)
 	}
-	switch options := (&slog.HandlerOptions{Level: level}); c.Log.Format {
-	case "text":
-		return slog.New(slog.NewTextHandler(w, options)), nil
-	case "json":
-		return slog.New(slog.NewJSONHandler(w, options)), nil
+	if c.State.RedisURL == "" {
+		return nil
 	}
-	return nil, fmt.Errorf("log.format: got %q, want text or json", c.Log.Format)
-}
-
-// startLog returns the configured logger, which has been told of the setup's warnings.
-func (s *setup) startLog(w io.Writer) (*slog.Logger, error) {
-	log, err := s.newLogger(w)
-	if err == nil {
-		for _, warning := range s.warnings {
-			log.Warn(warning)
-		}
-	}
-	return log, err
+	return within("state.redis_url", state.CheckRedisURL(c.State.RedisURL))
 }
 
 func (s *setup) checkLimits() error {

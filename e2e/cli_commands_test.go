@@ -46,6 +46,17 @@ func TestEnvAndExplain(t *testing.T) {
 	}
 }
 
+func TestExplainSaysWhenRobotsTxtIsUnread(t *testing.T) {
+	t.Parallel()
+	server := rig.Start(t, cliSite(t).Config(), rig.Settings(rig.Object{"ROBOTSTXT_OBEY": true}))
+	explain := func() cliResult {
+		return cliRun(t, "explain", "--admin-listen", strings.TrimPrefix(server.Admin, "http://"), "--admin-token", rig.Token, "https://a.test/1")
+	}
+	explain().want(t, 0, "400  allows: robots.txt has not been fetched yet")
+	rig.Get(t, server.Client(""), "https://a.test/")
+	explain().want(t, 0, "400  allows\n")
+}
+
 func TestConfigCheckTouchesNothing(t *testing.T) {
 	t.Parallel()
 	for _, tt := range []struct {
@@ -58,6 +69,8 @@ func TestConfigCheckTouchesNothing(t *testing.T) {
 		{"empty", " \n", 2, "the file is empty"},
 		{"a comment", "{\n// note\n}", 2, "line 2, column 1: not valid JSON: JSON has no comments"},
 		{"a last comma", `{"items": "",}`, 2, "remove the comma"},
+		{"a Redis that is not dialled", `{"state": {"redis_url": "redis://redis.test/2"}}`, 0, "config.json: ok"},
+		{"a bad Redis URL", `{"state": {"redis_url": "redis://redis.test/two"}}`, 2, "state.redis_url: want a database number"},
 		{"no CA file", `{"ca": {"cert_file": "gone.pem"}}`, 2, "gone.pem"},
 		{"not a CA file", `{"ca": {"cert_file": "config.json"}}`, 2, "ca: "},
 		{"not roots", `{"upstream": {"ca_file": "config.json"}}`, 2, "no PEM certificate"},

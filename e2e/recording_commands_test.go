@@ -151,3 +151,11 @@ func TestCheckJudgesWgetsOwnWARC(t *testing.T) {
 		"unreached  depth          4       -  https://shop.example/teas/sencha/reviews/2\n",
 		"fetched    -              1     200  https://shop.example/teas/sale\n")
 }
+
+func TestAReplayKeepsToNoDelay(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "c.warc")
+	crawl := []string{testenv.Program(t, "curl"), "-sf", "--max-time", "20", "https://a.test/", "https://a.test/1"}
+	cliRun(t, slices.Concat([]string{"run", "-c", rig.WriteConfig(t, cliSite(t).Config()), "--record", file}, crawl)...).want(t, 0, "2 fetched")
+	cliRun(t, slices.Concat([]string{"run", "-s", "DOWNLOAD_DELAY=3600", "--replay", file}, crawl)...).want(t, 0, "2 fetched")
+}

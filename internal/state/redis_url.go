@@ -20,6 +20,12 @@ import (
 // topology, user info, hosts, and path with query.
 var redisURL = regexp.MustCompile(`^(?i:redis(s?)(?:\+(sentinel|cluster))?)://([^/?#]*@)?([^/?#@]*)([^#]*)$`)
 
+// CheckRedisURL returns the fault that OpenRedis would find in a URL before it dials.
+func CheckRedisURL(raw string) error {
+	_, err := parseRedisURL(raw)
+	return err
+}
+
 // parseRedisURL never quotes the URL in an error: in a malformed one, any part may be the password.
 func parseRedisURL(raw string) (*redis.UniversalOptions, error) {
 	parts := redisURL.FindStringSubmatch(raw)

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/spidergate/spidergate/internal/state"
 	"github.com/spidergate/spidergate/internal/traffic"
@@ -37,7 +36,7 @@ func newPlayer(ctx context.Context, archive *traffic.Archive, config policy.Conf
 	}
 	p := &player{archive: archive, store: store}
 	p.engine, err = policy.NewEngine(ctx, config, policy.Options{
-		Store: watchedStore{store, p}, Log: o.Log, Items: o.Items, Transport: archive, MaxLinks: o.MaxLinks})
+		Store: watchedStore{state.Unpaced(store), p}, Log: o.Log, Items: o.Items, Transport: archive, MaxLinks: o.MaxLinks})
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
@@ -130,9 +129,4 @@ func (c watchedCrawl) Lookup(ctx context.Context, keys []string, records []state
 		return nil
 	}
 	return c.Crawl.Lookup(ctx, keys, records)
-}
-
-// Acquire gives every turn at once, as there is no origin to be polite to.
-func (watchedCrawl) Acquire(context.Context, state.Pace) (func(time.Duration), time.Duration, error) {
-	return func(time.Duration) {}, 0, nil
 }
