@@ -188,7 +188,7 @@ func (f *flow) withLineageHeaders(resp *http.Response) *http.Response {
 // fetch gets the response from the origin, and returns what policy makes of it.
 func (f *flow) fetch(req *http.Request) *http.Response {
 	if x := &f.exchange.Request; f.WithLineage {
-		req = req.WithContext(traffic.WithLineage(f.ctx, traffic.Lineage{URL: f.url, Depth: x.Depth, Parent: x.Parent.String()}))
+		req = req.WithContext(traffic.WithLineage(f.ctx, traffic.Lineage{Crawl: f.crawl, URL: f.url, Depth: x.Depth, Parent: x.Parent.String()}))
 	}
 	resp, err := f.respond(req)
 	if err != nil {

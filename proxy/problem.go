@@ -59,7 +59,7 @@ func clip(text string) string {
 
 func refusalFor(block *policy.Block) problem {
 	p := problem{Status: block.Status, Detail: block.Reason, Remedy: block.Remedy, BlockedBy: block.By,
-		errorType: requestDenied, retryAfter: block.RetryAfter}
+		errorType: cmp.Or(block.ErrorType, requestDenied), retryAfter: block.RetryAfter}
 	if block.Failed {
 		p.errorType = internalError
 	}
