@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -20,11 +21,18 @@ const noPDFScript = `def process_spider_output(response, result):
     return [r for r in result if not r.url.endswith(".pdf")]
 `
 
-const variantNames = "builtins, script, domains, redis, record, replay, cores"
+const variantNames = "builtins, script, domains, redis, record, replay, cores, or buildSUFFIX for the binary with that suffix"
 
 // configureSpidergate returns the command line for "spidergate", with any "+variant" after it. The
 // plain one has full policy on and everything else at its default.
 func (p *proxy) configureSpidergate(binary string, l *lab) ([]string, error) {
+	variants := strings.Split(p.name, "+")[1:]
+	for _, variant := range variants {
+		if suffix, ok := strings.CutPrefix(variant, "build"); ok {
+			binary += suffix
+		}
+	}
+	variants = slices.DeleteFunc(variants, func(variant string) bool { return strings.HasPrefix(variant, "build") })
 	path, err := exec.LookPath(binary)
 	if err == nil {
 		path, err = filepath.Abs(path)
@@ -38,7 +46,7 @@ func (p *proxy) configureSpidergate(binary string, l *lab) ([]string, error) {
 	config := object{"listen": p.addr, "admin": object{"listen": freeAddr()}, "data_dir": l.path(p.name + ".data"), "settings": settings,
 		"upstream": object{"ca_file": l.path("ca.pem"), "allow_networks": []string{"127.0.0.0/8"},
 			"connect_to": object{"*.hosts.test:443": l.secure.Addr().String()}}}
-	for _, variant := range strings.Split(p.name, "+")[1:] {
+	for _, variant := range variants {
 		switch variant {
 		case "builtins":
 			maps.Copy(settings, object{"ROBOTSTXT_OBEY": true, "CLOSESPIDER_PAGECOUNT": 1e9, "HOST_PAGECOUNT": 1e9, "TRAPS_ENABLED": true,
