@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/spidergate/spidergate/proxy/upstream"
 )
 
 // A client is a crawler's TCP connection, beneath any TLS.
@@ -80,6 +82,7 @@ func (c *client) uncork() error {
 
 // send gives up on a crawler that takes nothing for the client timeout, however slow it is otherwise.
 func (c *client) send(p []byte) (sent int, err error) {
+	upstream.GatherWrites()
 	timeout := c.listener.server.pipeline.limits.ClientTimeout
 	for {
 		if now := time.Now(); c.writeBy.Sub(now) < timeout {

@@ -120,6 +120,7 @@ func (c *conn) writeHead(req *http.Request) error {
 	}
 	req.Header.WriteSubset(w, framingHeaders)
 	w.WriteString("\r\n")
+	GatherWrites()
 	return w.Flush()
 }
 

@@ -3,6 +3,7 @@ package upstream
 import (
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"syscall"
 )
@@ -10,6 +11,11 @@ import (
 const readAheadBytes = 256 << 10
 
 var readAheads = sync.Pool{New: func() any { return new([readAheadBytes]byte) }}
+
+// GatherWrites lets the requests that are ready run up to their own writes. Most of a small write's
+// cost is in waking whoever takes it, and writes that come in a burst share one wake-up. With nothing
+// else ready it returns at once.
+func GatherWrites() { runtime.Gosched() }
 
 // A socket is a TCP connection, beneath any TLS, with two tricks.
 type socket struct {
