@@ -79,6 +79,19 @@ func TestDocsLinksResolve(t *testing.T) {
 	}
 }
 
+func TestDocsGiveEachMiddlewaresSettingsAsTheReferenceDoes(t *testing.T) {
+	t.Parallel()
+	page := strings.ReplaceAll(cliRead(t, testenv.Root(), "docs", "middlewares.md"), "`", "")
+	for _, row := range inFile(t, "docs/settings.md", "(?m)^\\| (`\\w+` \\| \\w+ \\| `.*?`) \\|") {
+		cells := strings.Split(strings.NewReplacer("`", "", `""`, "unset").Replace(row), " | ")
+		_, section, _ := strings.Cut(page, "\n## "+cells[1]+"\n")
+		section, _, _ = strings.Cut(section, "\n## ")
+		if want := "| " + cells[0] + " | " + cells[2] + " |"; !strings.Contains(section, want) {
+			t.Errorf("middlewares.md has no row %q under %s", want, cells[1])
+		}
+	}
+}
+
 // TestDocsBlocks holds that each block is run by docRuns, is a valid config, or is in docsNotRun.
 func TestDocsBlocks(t *testing.T) {
 	t.Parallel()
