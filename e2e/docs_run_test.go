@@ -59,7 +59,7 @@ func newDocScratch(t *testing.T) *docScratch {
 		fmt.Sprintf("SPIDERGATE_CONNECT_TO=*:80=%s,*:443=%s", s.site.Plain, s.site.Secure)}
 	s.swaps = []string{
 		"127.0.0.1:8080", "127.0.0.1:" + testenv.FreePort(t), "127.0.0.1:8081", "127.0.0.1:" + testenv.FreePort(t),
-		"/etc/spidergate", data, "/path/to", data,
+		"/etc/spidergate", data, "/path/to", data, "redis-ca.pem", "ca.pem",
 		"go install .\n", "", "go run .", "spidergate", // the rig has built it
 	}
 	if err := os.CopyFS(filepath.Join(s.dir, "examples"), os.DirFS(filepath.Join(testenv.Root(), "examples"))); err != nil {
