@@ -1,15 +1,10 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"reflect"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +13,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/spidergate/spidergate/internal/suggest"
 	"github.com/spidergate/spidergate/policy"
 	"github.com/spidergate/spidergate/proxy"
 )
@@ -139,57 +133,4 @@ func (c *config) besideFile(path string) string {
 		}
 	}
 	return filepath.Join(filepath.Dir(c.file), path)
-}
-
-var kindNames = map[reflect.Kind]string{reflect.String: "text in double quotes", reflect.Int: "a whole number",
-	reflect.Int64: "a whole number", reflect.Float64: "a number of seconds", reflect.Slice: "a list",
-	reflect.Bool: "true or false", reflect.Map: "an object", reflect.Struct: "an object"}
-
-var trailingComma = regexp.MustCompile(`^,\s*[]}]`)
-
-func describeJSONError(err error, text []byte) error {
-	dotted := func(pointer jsontext.Pointer) string { return strings.Join(slices.Collect(pointer.Tokens()), ".") }
-	if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		before := text[:min(int(bad.ByteOffset), len(text))]
-		line, column := bytes.Count(before, []byte("\n"))+1, len(before)-bytes.LastIndexByte(before, '\n')
-		if errors.Is(bad.Err, jsontext.ErrDuplicateName) {
-			return fmt.Errorf("line %d: %s is given twice; keep one", line, dotted(bad.JSONPointer))
-		}
-		cause := bad.Err.Error()
-		switch rest := bytes.TrimSpace(text[len(before):]); {
-		case len(bytes.TrimSpace(text)) == 0:
-			return errors.New("the file is empty, and JSON needs at least {}")
-		case bytes.HasPrefix(rest, []byte("/")), bytes.HasPrefix(rest, []byte("#")):
-			cause = "JSON has no comments"
-		case trailingComma.Match(rest):
-			cause = "remove the comma after the last entry"
-		}
-		return fmt.Errorf("line %d, column %d: not valid JSON: %s", line, column, cause)
-	}
-	bad, ok := errors.AsType[*json.SemanticError](err)
-	switch {
-	case !ok:
-		return err
-	case errors.Is(bad.Err, json.ErrUnknownName):
-		keys := map[string]bool{}
-		for field := range bad.GoType.Fields() {
-			if field.IsExported() {
-				key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-				keys[key] = true
-			}
-		}
-		name := bad.JSONPointer.LastToken()
-		if keys["settings"] && name == strings.ToUpper(name) {
-			return fmt.Errorf(`%s: unknown key; settings go under "settings"`, dotted(bad.JSONPointer))
-		}
-		return fmt.Errorf("%s: %w", dotted(bad.JSONPointer), suggest.Unknown("key", name, maps.Keys(keys)))
-	}
-	got, _ := jsontext.NewDecoder(bytes.NewReader(text[min(int(bad.ByteOffset), len(text)):])).ReadValue()
-	path := dotted(bad.JSONPointer)
-	if path == "" {
-		path = "the top level"
-	} else if strings.HasSuffix(path, "password") || strings.HasSuffix(path, "token") {
-		got = jsontext.Value("something else") // a secret stays out of logs
-	}
-	return fmt.Errorf("%s: got %.60s, want %s", path, got, kindNames[bad.GoType.Kind()])
 }

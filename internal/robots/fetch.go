@@ -83,5 +83,5 @@ func readBody(resp *http.Response) ([]byte, error) {
 		return nil, err
 	}
 	defer body.Close()
-	return io.ReadAll(io.LimitReader(body, MaxBytes+1))
+	return io.ReadAll(io.LimitReader(body, maxBytes+1))
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// MaxBytes is how much of a file is read.
-const MaxBytes = 500 << 10
+// maxBytes is how much of a file is read.
+const maxBytes = 500 << 10
 
 // A File is a parsed robots.txt. The zero value allows everything.
 type File struct {
@@ -35,9 +35,9 @@ type group struct {
 
 // Parse reads the lines that it can, and skips the rest.
 func Parse(text string) *File {
-	if len(text) > MaxBytes {
+	if len(text) > maxBytes {
 		// Half of a rule would match more than the whole.
-		text = text[:strings.LastIndexAny(text[:MaxBytes+1], "\r\n")+1]
+		text = text[:strings.LastIndexAny(text[:maxBytes+1], "\r\n")+1]
 	}
 	const bytesPerLine = 160
 	f := &File{agents: map[string]*Rules{}, size: len(text)}

@@ -97,7 +97,7 @@ user-agent: empty`)
 
 func TestOnlyWholeLinesWithinTheLimitCount(t *testing.T) {
 	const head, last, cut = "user-agent: *\n", "\ndisallow: /a\n", "disallow: /"
-	rules := Parse(head + strings.Repeat("#", MaxBytes-len(head+last+cut)) + last + cut + "b\n").For("")
+	rules := Parse(head + strings.Repeat("#", maxBytes-len(head+last+cut)) + last + cut + "b\n").For("")
 	for target, want := range map[string]bool{"/a": false, "/b": true, "/c": true} {
 		if got := rules.Forbidding(target) == nil; got != want {
 			t.Errorf("%s: got allowed %v, want %v", target, got, want)

@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/spidergate/spidergate/internal/urls"
 )
@@ -145,53 +142,4 @@ func (a *Archive) Close() error {
 		errs = append(errs, f.data.Close())
 	}
 	return errors.Join(errs...)
-}
-
-// A DamageError says where a recording cannot be read.
-type DamageError struct {
-	Path     string
-	Record   int   // the WARC record or HAR entry, from 1; 0 outside a HAR's entries
-	Offset   int64 // in bytes, from 0
-	Unpacked bool  // Offset counts unpacked bytes, as the file is gzipped as a whole or in UTF-16
-	Err      error
-}
-
-func (e *DamageError) Error() string {
-	place := fmt.Sprintf("offset %d", e.Offset)
-	if e.Record > 0 {
-		place = fmt.Sprintf("record %d at %s", e.Record, place)
-	}
-	if e.Unpacked {
-		place += " of the unpacked data"
-	}
-	return fmt.Sprintf("%s: %s: %v", e.Path, place, e.Err)
-}
-
-func (e *DamageError) Unwrap() error { return e.Err }
-
-var errCutShort = errors.New("the file ends inside this record, which is left out")
-
-// anyBody stands for a request body that is not known, and so matches every body.
-const anyBody = 0
-
-// hashBody identifies a request's body. A multipart body has a new random boundary each time, so
-// it is not compared.
-func hashBody(contentType string, body io.Reader) (uint64, error) {
-	if hasPrefixFold(contentType, "multipart/") {
-		return anyBody, nil
-	}
-	if body == nil || body == http.NoBody {
-		return xxh3.Hash(nil), nil
-	}
-	hasher := xxh3.New()
-	_, err := io.Copy(hasher, body)
-	return hasher.Sum64(), err
-}
-
-func matchKey(method, urlKey string, body uint64) uint64 {
-	// Plain GETs are repeats of each other, whether or not their requests were recorded.
-	if (method == http.MethodGet || method == http.MethodHead) && body == xxh3.Hash(nil) {
-		body = anyBody
-	}
-	return xxh3.HashStringSeed(urlKey, xxh3.HashStringSeed(method, body))
 }

@@ -103,21 +103,25 @@ func (t recordingTransport) RoundTrip(req *http.Request) (*http.Response, error)
 	if err != nil {
 		if x.failure = failureOf(req, err); x.failure == "" {
 			x.release()
-		} else if tap := t.admit(x, http.NoBody); tap != nil {
-			tap.abort()
+		} else {
+			t.recordBodiless(x)
 		}
 		return nil, err
 	}
 	x.setResponse(resp)
 	resp.Request = req
 	if resp.Body == nil || resp.Body == http.NoBody || !hasBody(x.method, x.status) {
-		if tap := t.admit(x, http.NoBody); tap != nil {
-			tap.abort()
-		}
+		t.recordBodiless(x)
 	} else if tap := t.admit(x, resp.Body); tap != nil {
 		resp.Body = tap
 	}
 	return resp, nil
+}
+
+func (r *Recorder) recordBodiless(x *exchange) {
+	if tap := r.admit(x, http.NoBody); tap != nil {
+		tap.abort()
+	}
 }
 
 // admit gives x its place in the order. It returns nil if nothing more is being recorded.

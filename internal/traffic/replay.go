@@ -2,14 +2,14 @@ package traffic
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"sort"
 	"strconv"
 	"strings"
-	"sync"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/spidergate/spidergate/internal/codings"
 )
@@ -138,78 +138,27 @@ func decoded(resp *http.Response, coding string) (*http.Response, error) {
 	return resp, nil
 }
 
-// newResponse makes the response to method. It takes over body, whose length is -1 if not known.
-func newResponse(method string, status int, reason string, h http.Header, body io.ReadCloser, length int64) *http.Response {
-	delete(h, "Transfer-Encoding")
-	switch {
-	case !hasBody(method, status):
-		body.Close()
-		body, length = http.NoBody, 0
-		if method == http.MethodHead {
-			length = contentLength(h)
-		}
-		if status == http.StatusSwitchingProtocols {
-			body = endedStream{body, io.Discard}
-		}
-	case length >= 0:
-		h["Content-Length"] = []string{strconv.FormatInt(length, 10)}
-	default:
-		delete(h, "Content-Length")
+// anyBody stands for a request body that is not known, and so matches every body.
+const anyBody = 0
+
+// hashBody identifies a request's body. A multipart body has a new random boundary each time, so
+// it is not compared.
+func hashBody(contentType string, body io.Reader) (uint64, error) {
+	if hasPrefixFold(contentType, "multipart/") {
+		return anyBody, nil
 	}
-	return &http.Response{
-		StatusCode: status, Status: strconv.Itoa(status) + " " + cmp.Or(reason, http.StatusText(status)),
-		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: h, Body: body, ContentLength: length,
+	if body == nil || body == http.NoBody {
+		return xxh3.Hash(nil), nil
 	}
+	hasher := xxh3.New()
+	_, err := io.Copy(hasher, body)
+	return hasher.Sum64(), err
 }
 
-// contentLength returns -1 if h has no usable Content-Length.
-func contentLength(h http.Header) int64 {
-	n, err := strconv.ParseInt(h.Get("Content-Length"), 10, 64)
-	if err != nil || n < 0 {
-		return -1
+func matchKey(method, urlKey string, body uint64) uint64 {
+	// Plain GETs are repeats of each other, whether or not their requests were recorded.
+	if (method == http.MethodGet || method == http.MethodHead) && body == xxh3.Hash(nil) {
+		body = anyBody
 	}
-	return n
-}
-
-// An endedStream is the connection of a replayed 101, whose traffic is never recorded.
-type endedStream struct {
-	io.ReadCloser
-	io.Writer
-}
-
-// A replayBody reads a body from a recording.
-type replayBody struct {
-	cut     bool              // the body was recorded incomplete
-	place   func(error) error // adds the file and record to a read error
-	release func()
-
-	mu sync.Mutex // so that Close cannot recycle buffers under a Read
-	r  io.Reader  // nil once closed
-}
-
-func (b *replayBody) Read(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.r == nil {
-		return 0, http.ErrBodyReadAfterClose
-	}
-	n, err := b.r.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) && b.place != nil {
-		return n, b.place(err)
-	}
-	if b.cut {
-		err = unexpected(err)
-	}
-	return n, err
-}
-
-func (b *replayBody) Close() error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.r != nil {
-		b.r = nil
-		b.release()
-	}
-	return nil
+	return xxh3.HashStringSeed(urlKey, xxh3.HashStringSeed(method, body))
 }

@@ -58,16 +58,6 @@ func isHTTP(rawURL string) bool {
 	return strings.EqualFold(scheme, "http") || strings.EqualFold(scheme, "https")
 }
 
-// hasBody reports whether HTTP allows a body in a response of this status to this method.
-func hasBody(method string, status int) bool {
-	return method != http.MethodHead && status >= http.StatusOK &&
-		status != http.StatusNoContent && status != http.StatusNotModified
-}
-
-func contentEncoding(h http.Header) string {
-	return strings.Join(h["Content-Encoding"], ",")
-}
-
 func hasPrefixFold(s, prefix string) bool {
 	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
 }

@@ -19,15 +19,9 @@ import (
 // Reading is done here and not by gowarc, which copies every block to memory or a temporary file
 // and so cannot stream a body or skip one.
 
-const (
-	warcMagic   = "WARC/"
-	maxHeadSize = 10 << 20 // net/http's own limit on a response's header
-)
+const warcMagic = "WARC/"
 
-var (
-	errNotWARC     = errors.New("expected a WARC record")
-	errHeadTooLong = fmt.Errorf("a header is longer than %d MB", maxHeadSize>>20)
-)
+var errNotWARC = errors.New("expected a WARC record")
 
 // A cursor reads one WARC record after another.
 type cursor struct {
@@ -136,15 +130,6 @@ func (c *cursor) responseHead() (status int, reason string, h http.Header, err e
 	}
 }
 
-// parseStatus returns 0 for anything that net/http could not send on.
-func parseStatus(code string) int {
-	status, err := strconv.Atoi(code)
-	if err != nil || status < 100 || status > 999 {
-		return 0
-	}
-	return status
-}
-
 // body returns the rest of the block as the body of a message with header h, and the length that
 // the message announced, or -1.
 func (c *cursor) body(h http.Header) (io.Reader, int64) {
@@ -162,76 +147,6 @@ func (c *cursor) body(h http.Header) (io.Reader, int64) {
 		return &exactReader{c.message, length}, length
 	}
 	return c.message, -1
-}
-
-// readHead reads a first line and header fields up to a blank line. Unlike net/textproto it passes
-// over a malformed field, since a recording holds whatever an origin sent.
-func readHead(r *bufio.Reader) (first string, h http.Header, err error) {
-	h = make(http.Header, 8)
-	budget := maxHeadSize
-	if first, err = readLine(r, &budget); err != nil {
-		return first, h, err
-	}
-	for {
-		line, err := readLine(r, &budget)
-		if line != "" && err == nil && isFolded(r) {
-			line, err = unfold(r, line, &budget)
-		}
-		if name, value, found := strings.Cut(line, ":"); found {
-			addHeader(h, name, value)
-		}
-		if line == "" || err != nil {
-			return first, h, err
-		}
-	}
-}
-
-func isFolded(r *bufio.Reader) bool {
-	next, _ := r.Peek(1)
-	return len(next) == 1 && (next[0] == ' ' || next[0] == '\t')
-}
-
-func unfold(r *bufio.Reader, line string, budget *int) (_ string, err error) {
-	parts := []string{line}
-	for err == nil && isFolded(r) {
-		line, err = readLine(r, budget)
-		parts = append(parts, strings.TrimSpace(line))
-	}
-	return strings.Join(parts, " "), err
-}
-
-func readLine(r *bufio.Reader, budget *int) (string, error) {
-	var long []byte
-	for {
-		part, err := r.ReadSlice('\n')
-		if *budget -= len(part); *budget < 0 {
-			return "", errHeadTooLong
-		}
-		if errors.Is(err, bufio.ErrBufferFull) {
-			long = append(long, part...)
-			continue
-		}
-		if long != nil {
-			part = append(long, part...)
-		}
-		return string(bytes.TrimRight(part, "\r\n")), unexpected(err)
-	}
-}
-
-// addHeader leaves out what cannot be sent as a header, such as HTTP/2's ":status".
-func addHeader(h http.Header, name, value string) {
-	name, value = strings.Trim(name, " \t"), strings.Trim(value, " \t\r")
-	if httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(value) {
-		h.Add(name, value)
-	}
-}
-
-// unexpected turns the end of the input into an error.
-func unexpected(err error) error {
-	if err == io.EOF { //nolint:errorlint // readers return io.EOF itself
-		return io.ErrUnexpectedEOF
-	}
-	return err
 }
 
 // An exactReader reads so many bytes, and fails if there are fewer.

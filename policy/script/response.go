@@ -1,7 +1,6 @@
 package script
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -9,7 +8,6 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/spidergate/spidergate/policy"
-	"github.com/spidergate/spidergate/policy/builtin"
 )
 
 // A response is a policy.Response as a script sees it. Its body is read, decoded and parsed only when
@@ -137,35 +135,4 @@ func (r *response) drop(a arguments) (starlark.Value, error) {
 	var err error
 	r.reason, err = dropReason(a)
 	return starlark.None, err
-}
-
-// An exception is a failure as process_spider_exception sees it.
-type exception struct {
-	object
-	message string
-}
-
-func newException(failure error, req *policy.Request) *exception {
-	e := &exception{"Exception", failure.Error()}
-	if verdict, ok := errors.AsType[*policy.Verdict](failure); ok && verdict.Reason != nil {
-		e.message = verdict.Reason(req)
-	}
-	if errors.Is(failure, builtin.ErrHTTPStatus) {
-		e.object = "HttpError"
-	}
-	return e
-}
-
-func (e *exception) String() string      { return e.message }
-func (e *exception) AttrNames() []string { return []string{"message"} }
-
-func (e *exception) Attr(name string) (starlark.Value, error) {
-	if name != "message" {
-		return nil, nil
-	}
-	return starlark.String(e.message), nil
-}
-
-func (e *exception) Has(part starlark.Value) (bool, error) {
-	return strings.Contains(e.message, text(part)), nil
 }

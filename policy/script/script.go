@@ -21,9 +21,9 @@ import (
 	"github.com/spidergate/spidergate/policy"
 )
 
-// DefaultPriority places a script that SPIDER_MIDDLEWARES does not. It is the number in Scrapy's
+// defaultPriority places a script that SPIDER_MIDDLEWARES does not. It is the number in Scrapy's
 // project template.
-const DefaultPriority = 543
+const defaultPriority = 543
 
 const (
 	fromCrawler   = "from_crawler"
@@ -82,7 +82,7 @@ func Compile(name, filename, source string) (policy.Definition, error) {
 		return policy.Definition{}, err
 	}
 	settings, err := declaredSettings(file, trial.globals[settingsGlobal])
-	return policy.Definition{Name: name, Priority: DefaultPriority, Settings: append(settings, maxSteps),
+	return policy.Definition{Name: name, Priority: defaultPriority, Settings: append(settings, maxSteps),
 		Version: fmt.Sprintf("%x", sha256.Sum256([]byte(source))), New: s.build}, err
 }
 
