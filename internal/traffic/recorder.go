@@ -73,11 +73,21 @@ func NewRecorder(path string, o RecordOptions) (*Recorder, error) {
 	if r.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flags, mode); err != nil {
 		return nil, fmt.Errorf("cannot record: %w", err)
 	}
-	if err := r.format.begin(r.file, cmp.Or(o.Software, "spidergate")); err != nil {
+	if err := r.begin(mode); err != nil {
 		r.file.Close()
 		return nil, fmt.Errorf("cannot record: %w", err)
 	}
 	return r, nil
+}
+
+func (r *Recorder) begin(mode fs.FileMode) error {
+	// A file that is replaced keeps its old mode, which may let others read the secrets.
+	if info, err := r.file.Stat(); err == nil && info.Mode().IsRegular() && r.options.Overwrite && r.options.KeepSecrets {
+		if err := r.file.Chmod(mode); err != nil {
+			return err
+		}
+	}
+	return r.format.begin(r.file, cmp.Or(r.options.Software, "spidergate"))
 }
 
 // Wrap returns a RoundTripper that records what passes to and from next. An exchange is written

@@ -15,6 +15,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -316,4 +317,14 @@ func TestEveryFinishedExchangeSurvivesACrash(t *testing.T) {
 			a.Close()
 		}
 	})
+}
+
+func TestKeptSecretsArePrivateInAReplacedFileToo(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no such modes")
+	}
+	path := filepath.Join(t.TempDir(), "r.warc")
+	succeed(t, errors.Join(os.WriteFile(path, nil, 0o600), os.Chmod(path, 0o644)))
+	succeed(t, must(NewRecorder(path, RecordOptions{Overwrite: true, KeepSecrets: true})).Close())
+	equal(t, "mode", must(os.Stat(path)).Mode().Perm(), 0o600)
 }
