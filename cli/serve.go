@@ -27,8 +27,10 @@ func (inv *invocation) serve(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer recordings.close()
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A signal is lost if its channel is full, so a reload that waits must not share one with a stop.
+	stops, reloads := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(reloads, syscall.SIGHUP)
 	paceCollector()
 	svc, err := startService(cmd.Context(), s, log, s.openStore, recordings)
 	if err != nil {
@@ -41,11 +43,9 @@ func (inv *invocation) serve(cmd *cobra.Command, _ []string) error {
 		select {
 		case err := <-svc.failed:
 			return errors.Join(err, svc.stop())
-		case received := <-signals:
-			if received == syscall.SIGHUP {
-				svc.reload(cmd.Context(), inv)
-				continue
-			}
+		case <-reloads:
+			svc.reload(cmd.Context(), inv)
+		case <-stops:
 			signal.Reset(os.Interrupt, syscall.SIGTERM) // so that a second one ends the process at once
 			log.Info("stopping once the requests in flight are done")
 			return svc.stop()

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/spidergate/spidergate/e2e/rig"
+	"github.com/spidergate/spidergate/internal/testenv"
 )
 
 func TestAFirstStartMakesWhatItNeedsAndKeepsIt(t *testing.T) {
@@ -94,4 +96,29 @@ func TestLogsHaveALineForEachRefusalAndACountOfDroppedLinks(t *testing.T) {
 	if lines := strings.Count(p.Output(), "\n"); len(messages) != 2 || lines > 6 {
 		t.Errorf("got %d lines, among them %v; want a few, with one refused and one progress", lines, messages)
 	}
+}
+
+func TestAStopIsNotLostBehindReloads(t *testing.T) {
+	t.Parallel()
+	config := rig.WriteConfig(t)
+	p := rig.Serve(t, rig.Command(t, "--config", config))
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	// A pipe in the config's place holds the server inside a reload.
+	must(os.Rename(config, config+".saved"))
+	must(exec.Command(testenv.Program(t, "mkfifo"), config).Run())
+	must(p.Cmd.Process.Signal(syscall.SIGHUP))
+	pipe, err := os.OpenFile(config, os.O_WRONLY, 0)
+	must(err)
+	must(os.Rename(config+".saved", config))
+	must(p.Cmd.Process.Signal(syscall.SIGHUP))
+	p.API(http.MethodGet, "/healthz", "", nil) // by its answer, the signal has been taken in
+	must(p.Cmd.Process.Signal(syscall.SIGTERM))
+	p.API(http.MethodGet, "/healthz", "", nil)
+	must(pipe.Close())
+	p.Await(regexp.MustCompile("stopping"))
 }
