@@ -70,8 +70,8 @@ func newAuthority(chain []*x509.Certificate, key crypto.Signer, path string) (*A
 // PEM returns the CA's certificate and its chain for clients to trust. It never holds the key.
 func (a *Authority) PEM() []byte { return encodeCertificates(a.chain...) }
 
-// Path returns the absolute path of a file that clients may be given: it has the certificates and no
-// key. If the CA came from no such file, it is "" until Publish is called.
+// Path returns the absolute path of a file that clients may be given: it has the certificates and
+// nothing else. If the CA came from no such file, it is "" until Publish is called.
 func (a *Authority) Path() string { return a.path }
 
 // Publish gives a CA that has no Path a file in dir. Call it before the Authority is shared.

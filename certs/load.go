@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"bytes"
 	"cmp"
 	"crypto"
 	"crypto/ecdsa"
@@ -14,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/spidergate/spidergate/internal/textfile"
 )
 
 // Load reads the user's own CA, RSA or ECDSA, from PEM files. For an intermediate CA, certFile
@@ -21,6 +24,10 @@ import (
 func Load(certFile, keyFile string) (*Authority, error) {
 	keyFile = cmp.Or(keyFile, certFile)
 	chain, err := readCertificates(certFile)
+	if err != nil {
+		return nil, err
+	}
+	path, err := publicPath(certFile, chain)
 	if err != nil {
 		return nil, err
 	}
@@ -39,14 +46,16 @@ func Load(certFile, keyFile string) (*Authority, error) {
 	if err := canSign(chain[0], time.Now()); err != nil {
 		return nil, fmt.Errorf("%s: %w", certFile, err)
 	}
-	if _, err := readBlocks(certFile, "PRIVATE KEY"); err == nil {
-		return newAuthority(chain, key, "") // clients must not be led to this file
-	}
-	path, err := filepath.Abs(certFile)
-	if err != nil {
-		return nil, err
-	}
 	return newAuthority(chain, key, path)
+}
+
+// publicPath returns the absolute path of a file that holds certs and nothing else, or else "".
+// Clients must not be led to a key, and not all of them can read what an editor may add.
+func publicPath(file string, certs []*x509.Certificate) (string, error) {
+	if saved, err := os.ReadFile(file); err != nil || !bytes.Equal(saved, encodeCertificates(certs...)) {
+		return "", err
+	}
+	return filepath.Abs(file)
 }
 
 // canSign says why clients would reject what cert signs now.
@@ -110,7 +119,7 @@ func parseKey(block *pem.Block) (any, error) {
 
 // readBlocks returns the file's PEM blocks whose type ends in kind; there is at least one.
 func readBlocks(file, kind string) ([]*pem.Block, error) {
-	data, err := os.ReadFile(file)
+	data, err := textfile.Read(file)
 	if err != nil {
 		return nil, fmt.Errorf("reading the CA's %s: %w", strings.ToLower(kind), err)
 	}

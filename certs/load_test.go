@@ -87,6 +87,7 @@ func TestLoad(t *testing.T) {
 		"RSA as PKCS 8":           {[][]byte{rsaPEM}, pkcs8(rsaKey), rsaPEM},
 		"ECDSA as SEC 1":          {[][]byte{ecPEM}, block("EC PRIVATE KEY", must(x509.MarshalECPrivateKey(ecKey))), ecPEM},
 		"one file":                {[][]byte{pkcs8(ecKey), ecPEM}, nil, ecPEM},
+		"saved with a BOM":        {[][]byte{[]byte("\ufeff"), ecPEM}, append([]byte("\ufeff"), pkcs8(ecKey)...), ecPEM},
 		"intermediate alone":      {[][]byte{middle}, pkcs8(ecKey), rsaPEM},
 		"intermediate, then root": {[][]byte{middle, rsaPEM}, pkcs8(ecKey), rsaPEM},
 		"root, then intermediate": {[][]byte{rsaPEM, middle}, pkcs8(ecKey), rsaPEM},
@@ -107,8 +108,8 @@ func TestLoad(t *testing.T) {
 			if err := a.Publish("public"); err != nil {
 				t.Fatal(err)
 			}
-			if got := a.Path(); c.key != nil && got != certFile {
-				t.Errorf("Path() = %q, want %q", got, certFile)
+			if got := a.Path(); (got != certFile) != (name == "one file" || name == "saved with a BOM") {
+				t.Errorf("Path() = %q, want %q unless that has more than certificates", got, certFile)
 			}
 			if got := must(os.ReadFile(a.Path())); !filepath.IsAbs(a.Path()) || bytes.Contains(got, []byte("KEY-----")) || verify(a, got, "a.test") != nil {
 				t.Errorf("%s has %s, want certificates that vouch for the leaves, and no key", a.Path(), got)

@@ -15,6 +15,7 @@ import (
 	"github.com/spidergate/spidergate/cli/internal/check"
 	"github.com/spidergate/spidergate/internal/atomicfile"
 	"github.com/spidergate/spidergate/internal/report"
+	"github.com/spidergate/spidergate/internal/textfile"
 )
 
 var reportFormats = []string{"table", "json", "junit"}
@@ -84,7 +85,7 @@ func (f checkFlags) expected() (*report.Report, error) {
 		}
 		return nil, nil
 	}
-	text, err := readText(f.expect)
+	text, err := textfile.Read(f.expect)
 	switch absent := errors.Is(err, fs.ErrNotExist); {
 	case f.update && (absent || err == nil && len(text) == 0):
 		return nil, nil

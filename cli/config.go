@@ -10,9 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/spidergate/spidergate/internal/textfile"
 	"github.com/spidergate/spidergate/policy"
 	"github.com/spidergate/spidergate/proxy"
 )
@@ -90,18 +89,9 @@ func defaultConfig() *config {
 	return c
 }
 
-func readText(path string) ([]byte, error) {
-	saved, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
-	return text, err
-}
-
 // readFile lays a config file over c. Its relative paths are taken from its own folder.
 func (c *config) readFile(path string) error {
-	text, err := readText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return fmt.Errorf("config file: %w", err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spidergate/spidergate/internal/console"
+	"github.com/spidergate/spidergate/internal/textfile"
 	"github.com/spidergate/spidergate/policy"
 )
 
@@ -65,7 +66,7 @@ func (s *setup) askServer(ctx context.Context, path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	saved, _ := readText(s.tokenFile()) // without it, the server's refusal tells the remedy
+	saved, _ := textfile.Read(s.tokenFile()) // without it, the server's refusal tells the remedy
 	req.Header.Set("Authorization", "Bearer "+cmp.Or(s.Admin.Token, strings.TrimSpace(string(saved))))
 	direct := &http.Client{Transport: &http.Transport{}, Timeout: patience} // whatever `spidergate env` has set
 	resp, err := direct.Do(req)

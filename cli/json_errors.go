@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,6 +22,12 @@ var kindNames = map[reflect.Kind]string{reflect.String: "text in double quotes",
 	reflect.Bool: "true or false", reflect.Map: "an object", reflect.Struct: "an object"}
 
 var trailingComma = regexp.MustCompile(`^,\s*[]}]`)
+
+// A value is kept out of errors, and so out of logs, if it may be or hold a secret.
+var (
+	secretKey   = regexp.MustCompile(`^admin$|^crawls\.[^.]*$|(password|token)$`)
+	secretValue = regexp.MustCompile(`@|password|token`)
+)
 
 func describeJSONError(err error, text []byte) error {
 	dotted := func(pointer jsontext.Pointer) string { return strings.Join(slices.Collect(pointer.Tokens()), ".") }
@@ -60,11 +67,9 @@ func describeJSONError(err error, text []byte) error {
 		return fmt.Errorf("%s: %w", dotted(bad.JSONPointer), suggest.Unknown("key", name, maps.Keys(keys)))
 	}
 	got, _ := jsontext.NewDecoder(bytes.NewReader(text[min(int(bad.ByteOffset), len(text)):])).ReadValue()
-	path := dotted(bad.JSONPointer)
-	if path == "" {
-		path = "the top level"
-	} else if strings.HasSuffix(path, "password") || strings.HasSuffix(path, "token") {
-		got = jsontext.Value("something else") // a secret stays out of logs
+	path := cmp.Or(dotted(bad.JSONPointer), "the top level")
+	if secretKey.MatchString(path) || secretValue.Match(got) {
+		got = jsontext.Value("something else")
 	}
 	return fmt.Errorf("%s: got %.60s, want %s", path, got, kindNames[bad.GoType.Kind()])
 }

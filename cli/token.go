@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+
+	"github.com/spidergate/spidergate/internal/textfile"
 )
 
 func (c *config) tokenFile() string { return filepath.Join(c.DataDir, "admin-token") }
@@ -24,7 +26,7 @@ func (c *config) adminToken() (string, error) {
 		return "", within("data_dir", err)
 	}
 	defer lock.Close()
-	saved, err := readText(c.tokenFile())
+	saved, err := textfile.Read(c.tokenFile())
 	token := strings.TrimSpace(string(saved))
 	if token == "" && (err == nil || errors.Is(err, fs.ErrNotExist)) {
 		token = rand.Text()

@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/spidergate/spidergate/internal/state"
+	"github.com/spidergate/spidergate/internal/textfile"
 	"github.com/spidergate/spidergate/policy"
 	"github.com/spidergate/spidergate/proxy"
 	"github.com/spidergate/spidergate/proxy/upstream"
@@ -96,7 +97,7 @@ func (s *setup) checkUpstream() (err error) {
 }
 
 func rootsWith(file string) (*x509.CertPool, error) {
-	pem, err := readText(file)
+	pem, err := textfile.Read(file)
 	if err != nil {
 		return nil, err
 	}

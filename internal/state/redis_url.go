@@ -8,12 +8,13 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/spidergate/spidergate/internal/textfile"
 )
 
 // redisURL splits off the list of hosts, which net/url cannot parse. The groups are: TLS,
@@ -98,7 +99,7 @@ func applyRedisQuery(o *redis.UniversalOptions, rawQuery string) error {
 		case name == "sentinel_password" && o.MasterName != "":
 			o.SentinelPassword = value
 		case name == "ca_file" && o.TLSConfig != nil:
-			roots, err := os.ReadFile(value)
+			roots, err := textfile.Read(value)
 			if err != nil {
 				return fmt.Errorf("ca_file: %w", err)
 			}

@@ -7,17 +7,15 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/spidergate/spidergate/internal/suggest"
+	"github.com/spidergate/spidergate/internal/textfile"
 	"github.com/spidergate/spidergate/policy"
 )
 
@@ -52,10 +50,7 @@ type script struct {
 // Load reads the script at path, as the middleware of that name. A fault in it is reported with its
 // file and line.
 func Load(name, path string) (policy.Definition, error) {
-	source, err := os.ReadFile(path)
-	if err == nil {
-		source, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), source)
-	}
+	source, err := textfile.Read(path)
 	if err != nil {
 		return policy.Definition{}, err
 	}
