@@ -160,6 +160,7 @@ func (w harWriter) text(body *spool, encodingMember string) error {
 	return encoder.Close()
 }
 
+// isUTF8 is several times faster than x/text's UTF8Validator, which would show in each recording.
 func isUTF8(r io.Reader) bool {
 	in := bufio.NewReader(r)
 	for {
