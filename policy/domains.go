@@ -17,6 +17,8 @@ type Domains struct {
 	written []string
 	byHost  map[string][]domainEntry
 	all     bool
+	// lengths has the bit of each entry's length, modulo 64. Most hosts are off site, and so need no look-up.
+	lengths uint64
 }
 
 type domainEntry struct {
@@ -64,6 +66,7 @@ func (d *Domains) add(text string, index int) (domainEntry, error) {
 	if err != nil || !plainHost.MatchString(entry.host) {
 		return entry, fmt.Errorf("got %q, want a domain such as example.com", text)
 	}
+	d.lengths |= 1 << (len(entry.host) % 64)
 	if d.byHost == nil {
 		d.byHost = map[string][]domainEntry{}
 	}
@@ -91,8 +94,8 @@ func (d *Domains) Covers(u URL) bool {
 func (d *Domains) covering(host string, port int) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		const longestName = 253 // longer tails match nothing, and hashing each would take quadratic time
-		for more := len(d.byHost) > 0; more; _, host, more = strings.Cut(host, ".") {
-			if len(host) > longestName {
+		for more := len(d.byHost) > 0; more; host, more = parentDomain(host) {
+			if len(host) > longestName || d.lengths&(1<<(len(host)%64)) == 0 {
 				continue
 			}
 			for _, entry := range d.byHost[host] {
@@ -102,6 +105,11 @@ func (d *Domains) covering(host string, port int) iter.Seq[int] {
 			}
 		}
 	}
+}
+
+func parentDomain(host string) (parent string, ok bool) {
+	dot := strings.IndexByte(host, '.')
+	return host[dot+1:], dot >= 0
 }
 
 // String lists the first few entries.

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spidergate/spidergate/internal/buffers"
 	"github.com/spidergate/spidergate/proxy/upstream"
 )
 
@@ -19,11 +20,16 @@ type client struct {
 	listener *listener
 	tunnel   *tunnel // set by CONNECT
 
-	unread []byte // what came in with the CONNECT
+	unread   []byte // what came in with the CONNECT
+	deadline struct {
+		sync.Mutex
+		wanted, applied time.Time
+		reading         bool
+	}
 
 	writing sync.Mutex // TLS may write from the goroutine that reads
 	// corked, while not nil, gathers writes, so that a body's TLS records take few system calls.
-	corked *buffer
+	corked *buffers.Buffer
 	// writeBy is the write deadline, which is renewed only when it is getting near.
 	writeBy time.Time
 	secured atomic.Pointer[time.Time] // when the TLS handshake ended
@@ -45,6 +51,8 @@ func (c *client) peer() netip.Addr {
 
 func (c *client) Read(p []byte) (int, error) {
 	if len(c.unread) == 0 {
+		c.setReading(true)
+		defer c.setReading(false)
 		return c.Conn.Read(p)
 	}
 	n := copy(p, c.unread)
@@ -60,29 +68,37 @@ func (c *client) Write(p []byte) (int, error) {
 	if c.corked == nil {
 		return c.send(p)
 	}
-	c.corked.bytes = append(c.corked.bytes, p...)
+	if len(p) > cap(c.corked.Bytes)-len(c.corked.Bytes) {
+		_, err := c.send(c.corked.Bytes)
+		if c.corked.Bytes = c.corked.Bytes[:0]; err != nil {
+			return 0, err
+		}
+	}
+	c.corked.Bytes = append(c.corked.Bytes, p...)
 	return len(p), nil
 }
 
-// cork holds back writes, of up to a piece with its TLS overhead, until uncork.
+// cork holds back writes until uncork, or until they fill a buffer.
 func (c *client) cork() {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	c.corked = newBuffer(pieceBuffer)
+	c.corked = buffers.New(pieceBuffer)
 }
 
 func (c *client) uncork() error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	_, err := c.send(c.corked.bytes)
-	c.corked.free()
+	_, err := c.send(c.corked.Bytes)
+	c.corked.Free()
 	c.corked = nil
 	return err
 }
 
 // send gives up on a crawler that takes nothing for the client timeout, however slow it is otherwise.
 func (c *client) send(p []byte) (sent int, err error) {
-	upstream.GatherWrites()
+	if len(p) <= recordBytes { // a large write would go cold in the cache meanwhile
+		upstream.GatherWrites()
+	}
 	timeout := c.listener.server.pipeline.limits.ClientTimeout
 	for {
 		if now := time.Now(); c.writeBy.Sub(now) < timeout {
@@ -98,6 +114,31 @@ func (c *client) send(p []byte) (sent int, err error) {
 			return sent, err
 		}
 	}
+}
+
+// SetReadDeadline takes effect when there is a read for it to end. net/http sets several for each
+// request that no read meets, and each would cost a change of a timer.
+func (c *client) SetReadDeadline(t time.Time) error {
+	c.deadline.Lock()
+	defer c.deadline.Unlock()
+	c.deadline.wanted = t
+	return c.applyDeadline()
+}
+
+func (c *client) setReading(reading bool) {
+	c.deadline.Lock()
+	defer c.deadline.Unlock()
+	c.deadline.reading = reading
+	_ = c.applyDeadline() // it fails only on a closed connection, as will the read
+}
+
+func (c *client) applyDeadline() error {
+	d := &c.deadline
+	if !d.reading || d.wanted.Equal(d.applied) {
+		return nil
+	}
+	d.applied = d.wanted
+	return c.Conn.SetReadDeadline(d.applied)
 }
 
 // SetDeadline and SetWriteDeadline leave the write deadline to send.

@@ -82,6 +82,9 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx := v.begin(context.WithValue(r.Context(), visitKey{}, v), s.pipeline)
 	defer v.finish(r)
+	if framed, ok := conn.(*http1Conn); ok && framed.startWatch(v.cancel) {
+		defer framed.stopWatch()
+	}
 	r = r.WithContext(ctx)
 	if r.Method != http.MethodConnect {
 		v.aim(r)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/spidergate/spidergate/internal/buffers"
 	"github.com/spidergate/spidergate/internal/codings"
 	"github.com/spidergate/spidergate/internal/links"
 	"github.com/spidergate/spidergate/proxy/upstream"
@@ -17,23 +18,23 @@ var errPastLimit = errors.New("past the limit")
 
 // fill reads into *b until it has enough bytes or read ends, growing it within the memory budget.
 // Expected is a guess at the whole size.
-func (s *source) fill(b **buffer, read func([]byte) (int, error), expected, enough int64, mayWait bool) error {
-	for *b == nil || int64(len((*b).bytes)) < enough {
-		if *b == nil || len((*b).bytes) == cap((*b).bytes) {
+func (s *source) fill(b **buffers.Buffer, read func([]byte) (int, error), expected, enough int64, mayWait bool) error {
+	for *b == nil || int64(len((*b).Bytes)) < enough {
+		if *b == nil || len((*b).Bytes) == cap((*b).Bytes) {
 			// One byte more than a body holds is room to see its end, or that it is too large.
 			if err := s.account.grow(b, expected+1, mayWait); err != nil {
 				return err
 			}
 		}
-		held := (*b).bytes
+		held := (*b).Bytes
 		n, err := read(held[len(held):cap(held)])
-		if (*b).bytes = held[:len(held)+n]; isEnd(err) {
+		if (*b).Bytes = held[:len(held)+n]; isEnd(err) {
 			break
 		} else if err != nil {
 			return err
 		}
 	}
-	if int64(len((*b).bytes)) > s.flow.limits.PageBytes {
+	if int64(len((*b).Bytes)) > s.flow.limits.PageBytes {
 		return errPastLimit
 	}
 	return nil
@@ -68,7 +69,7 @@ func (s *source) looksLikeHTML() (bool, error) {
 
 // decodedStart returns as much of the start of the body as can be decoded from what is held.
 func (s *source) decodedStart(most int) ([]byte, error) {
-	held, coding := s.held.bytes, s.coding()
+	held, coding := s.held.Bytes, s.coding()
 	if codings.IsIdentity(coding) {
 		return held[:min(len(held), most)], nil
 	}
@@ -135,7 +136,7 @@ func (s *source) load() error {
 
 func (s *source) decode() error {
 	const usualRatio, growth = 6, 8
-	raw, coding := s.held.bytes, s.coding()
+	raw, coding := s.held.Bytes, s.coding()
 	if len(raw) == 0 || codings.IsIdentity(coding) {
 		s.decoded = raw
 		return nil
@@ -145,17 +146,17 @@ func (s *source) decode() error {
 	// A decoder's window can be larger than the page so far. So a page that must wait for memory lets go
 	// of both, and starts again with far more room.
 	for errors.Is(err, errMustWait) {
-		expected = max(expected, growth*int64(cap(s.unpacked.bytes)))
-		size := bufferSize(int(min(expected, s.flow.limits.PageBytes+1)))
+		expected = max(expected, growth*int64(cap(s.unpacked.Bytes)))
+		size := buffers.Size(int(min(expected, s.flow.limits.PageBytes+1)))
 		s.account.free(&s.unpacked)
 		if err = s.account.borrow(size, true); err == nil {
-			s.unpacked = newBuffer(size)
+			s.unpacked = buffers.New(size)
 			err = s.unpack(coding, expected)
 		}
 	}
 	if err == nil {
-		s.decoded = s.unpacked.bytes
-	} else if (s.unpacked == nil || len(s.unpacked.bytes) == 0) && s.flow.ctx.Err() == nil && links.LooksLikeHTML(raw[:min(len(raw), 1<<10)]) {
+		s.decoded = s.unpacked.Bytes
+	} else if (s.unpacked == nil || len(s.unpacked.Bytes) == 0) && s.flow.ctx.Err() == nil && links.LooksLikeHTML(raw[:min(len(raw), 1<<10)]) {
 		// Sites say "gzip", or even "UTF-8", of pages that are not encoded at all.
 		if s.decoded, err = raw, nil; s.flow.transfer.Enforces {
 			delete(s.header, "Content-Encoding")
@@ -169,7 +170,7 @@ func (s *source) unpack(coding string, expected int64) error {
 	if err := s.account.beginWork(codings.Window(coding)); err != nil {
 		return err
 	}
-	decoder, err := codings.NewReader(coding, bytes.NewReader(s.held.bytes))
+	decoder, err := codings.NewReader(coding, bytes.NewReader(s.held.Bytes))
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/spidergate/spidergate/internal/buffers"
 	"github.com/spidergate/spidergate/proxy/upstream"
 )
 
@@ -47,16 +48,16 @@ var errMustWait = errors.New("the memory budget is spent")
 
 // grow gives *b at least twice its room. Unless memory is plentiful, the expected size is given only
 // once a free buffer is full, so that an origin cannot tie the budget up with a mere Content-Length.
-func (a *account) grow(b **buffer, expected int64, mayWait bool) error {
+func (a *account) grow(b **buffers.Buffer, expected int64, mayWait bool) error {
 	old, had, most := *b, int64(0), a.flow.limits.PageBytes+1
 	if old != nil {
-		had = int64(cap(old.bytes))
+		had = int64(cap(old.Bytes))
 	}
 	wanted := max(expected, 2*had)
 	if wanted >= most-1 { // rather than copy it all again for the one byte that shows its end
 		wanted = most
 	}
-	size := bufferSize(int(wanted))
+	size := buffers.Size(int(wanted))
 	if from, l := a.budgetFor(size); size > freeBuffer && !from.take(l, int64(size), from.size/2) {
 		if had < freeBuffer {
 			size = freeBuffer
@@ -65,9 +66,9 @@ func (a *account) grow(b **buffer, expected int64, mayWait bool) error {
 			return err
 		}
 	}
-	*b = newBuffer(size)
+	*b = buffers.New(size)
 	if old != nil {
-		(*b).bytes = append((*b).bytes, old.bytes...)
+		(*b).Bytes = append((*b).Bytes, old.Bytes...)
 		a.free(&old)
 	}
 	return nil
@@ -130,16 +131,16 @@ func (a *account) beginLinks(page []byte) error {
 	return a.beginWork(int64(min(most, bytes.Count(page, []byte("=")))) * bytesPerLink)
 }
 
-func (a *account) free(b **buffer) {
+func (a *account) free(b **buffers.Buffer) {
 	if *b == nil {
 		return
 	}
-	if m, size := a.flow.memory, int64(cap((*b).bytes)); size > largePage {
+	if m, size := a.flow.memory, int64(cap((*b).Bytes)); size > largePage {
 		m.large.repay(&a.large, size)
 	} else if size > freeBuffer {
 		m.large.repay(&a.large, m.small.repay(&a.small, size))
 	}
-	(*b).free()
+	(*b).Free()
 	*b = nil
 }
 

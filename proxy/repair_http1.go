@@ -25,6 +25,8 @@ type http1Conn struct {
 	// Heads are counted, since one may be read while the request before it is still being served.
 	heads, served int64
 	lastHead      atomic.Int64 // the count at which unframed was set
+
+	hangUp hangUpWatch
 }
 
 const (
@@ -54,6 +56,9 @@ func (c *http1Conn) nextIsLast() bool {
 func (c *http1Conn) unread() []byte { return c.buffer[c.taken:] }
 
 func (c *http1Conn) Read(p []byte) (n int, err error) {
+	if len(p) == 1 && len(c.ready) == 0 && c.hangUp.takenOver.Load() {
+		return 0, nil
+	}
 	if len(c.ready) == 0 && c.bodyLeft == 0 && !c.unframed {
 		if err := c.readHead(); err != nil {
 			return 0, err
@@ -61,6 +66,8 @@ func (c *http1Conn) Read(p []byte) (n int, err error) {
 		if c.heads++; c.unframed {
 			c.lastHead.Store(c.heads)
 		}
+		// A head that was begun by the one-byte read belongs to a request after the one being served.
+		c.hangUp.takenOver.Store(len(p) > 1 && !c.unframed && c.bodyLeft == 0 && len(c.unread()) == 0)
 	}
 	if len(c.ready) > 0 {
 		n = copy(p, c.ready)

@@ -3,6 +3,7 @@ package proxy
 import (
 	"io"
 
+	"github.com/spidergate/spidergate/internal/buffers"
 	"github.com/spidergate/spidergate/policy"
 )
 
@@ -44,17 +45,36 @@ func (r *rewrittenPage) Read(p []byte) (n int, err error) {
 	}
 }
 
-// WriteTo sends the page in large pieces.
-func (r *rewrittenPage) WriteTo(w io.Writer) (written int64, err error) {
-	size := int(min(r.length, pieceBytes))
-	piece := newBuffer(size)
-	defer piece.free()
-	for last := false; !last && err == nil; {
-		n, readErr := r.Read(piece.bytes[:size])
-		written, last = written+int64(n), readErr != nil
-		err = r.flow.send(w, piece.bytes[:n], last)
+// WriteTo sends the page in few system calls.
+func (r *rewrittenPage) WriteTo(w io.Writer) (int64, error) {
+	var err error
+	if v := r.flow.crawler; r.length > pieceBytes/4 && v.canCork() {
+		// TLS copies each record anyway, so here the pieces are kept small enough to stay in the cache.
+		err = v.corked(func() error {
+			return r.inPieces(recordBytes, func(piece []byte, _ bool) error { _, err := v.Write(piece); return err })
+		})
+	} else {
+		err = r.inPieces(int(min(r.length, pieceBytes)), func(piece []byte, last bool) error { return r.flow.send(w, piece, last) })
 	}
-	return written, err
+	if err != nil {
+		return 0, err
+	}
+	return r.length, nil
+}
+
+func (r *rewrittenPage) inPieces(size int, send func(piece []byte, last bool) error) (err error) {
+	piece := buffers.New(size)
+	defer piece.Free()
+	for last := false; !last && err == nil; {
+		if len(r.pending) > size { // a long run needs no copy
+			err, r.pending = send(r.pending[:size], false), r.pending[size:]
+			continue
+		}
+		n, readErr := r.Read(piece.Room()[:size])
+		last = readErr != nil
+		err = send(piece.Bytes[:n], last)
+	}
+	return err
 }
 
 // Close does nothing: the flow's end frees the page.

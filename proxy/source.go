@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/spidergate/spidergate/internal/buffers"
 	"github.com/spidergate/spidergate/proxy/upstream"
 )
 
@@ -20,7 +21,7 @@ type source struct {
 	header  http.Header
 	length  int64 // -1 if unknown
 
-	held     *buffer
+	held     *buffers.Buffer
 	given    int // how much of held the crawler has
 	received int64
 	ended    bool
@@ -29,7 +30,7 @@ type source struct {
 	lenient   bool
 	isPage    bool
 	loaded    bool
-	unpacked  *buffer
+	unpacked  *buffers.Buffer
 	decoded   []byte
 	decodeErr error
 }
@@ -56,7 +57,7 @@ func (s *source) heldBytes() []byte {
 	if s.held == nil {
 		return nil
 	}
-	return s.held.bytes
+	return s.held.Bytes
 }
 
 // receive reads from the origin.
@@ -116,19 +117,19 @@ func (s *source) WriteTo(w io.Writer) (written int64, err error) {
 	} else if written == 0 {
 		err = f.send(w, nil, false) // the head, since the body may be long in coming
 	}
-	piece := newBuffer(int(size))
-	defer func() { piece.free() }()
+	piece := buffers.New(int(size))
+	defer func() { piece.Free() }()
 	for err == nil {
-		n, readErr := s.Read(piece.bytes[:min(cap(piece.bytes), pieceBytes)])
+		n, readErr := s.Read(piece.Bytes[:min(cap(piece.Bytes), pieceBytes)])
 		if written += int64(n); n > 0 {
-			err = f.send(w, piece.bytes[:n], isEnd(readErr))
+			err = f.send(w, piece.Bytes[:n], isEnd(readErr))
 		}
 		if isEnd(readErr) {
 			break
 		}
-		if err = cmp.Or(err, readErr); n == cap(piece.bytes) { // a fast body of unknown length
-			piece.free()
-			piece = newBuffer(pieceBytes)
+		if err = cmp.Or(err, readErr); n == cap(piece.Bytes) { // a fast body of unknown length
+			piece.Free()
+			piece = buffers.New(pieceBytes)
 		}
 	}
 	return written, err

@@ -7,6 +7,16 @@ import (
 	"time"
 )
 
+const (
+	// Bodies go out in pieces of this size. With its TLS overhead, a piece fits a pieceBuffer.
+	pieceBytes  = 240 << 10
+	pieceBuffer = 256 << 10
+	// A piece this small fits net/http's buffer along with a head.
+	smallPiece = 2 << 10
+	// recordBytes is the most that one TLS record holds.
+	recordBytes = 16 << 10
+)
+
 // WriteHeader sends the head as it is, where net/http would guess a Content-Type.
 func (v *visit) WriteHeader(status int) {
 	header := v.Header()
@@ -47,24 +57,38 @@ func (v *visit) interrupt() {
 	}
 }
 
-// sendNow writes a piece of the body through to the crawler, in one system call where it can.
-func (v *visit) sendNow(piece []byte) (err error) {
+// canCork reports whether writes become TLS records that are this request's alone to gather.
+func (v *visit) canCork() bool {
+	return v != nil && v.http1 && v.client.tunnel != nil && v.client.tunnel.secure
+}
+
+// corked runs write, and sends all that it wrote in few system calls.
+func (v *visit) corked(write func() error) error {
+	v.client.cork()
+	err := v.flushed(write())
+	if sendErr := v.client.uncork(); sendErr != nil {
+		v.client.Close() // net/http takes it all for sent
+		return sendErr
+	}
+	return err
+}
+
+func (v *visit) flushed(writeErr error) error {
+	if writeErr != nil {
+		return writeErr
+	}
+	return http.NewResponseController(v.ResponseWriter).Flush()
+}
+
+// sendNow writes a piece of the body through to the crawler.
+func (v *visit) sendNow(piece []byte) error {
+	write := func() error { _, err := v.Write(piece); return err }
+	if len(piece) > smallPiece && v.canCork() {
+		return v.corked(write)
+	}
 	if !v.http1 { // a crawler can stall one stream and keep the connection moving
 		v.writeBy(time.Now().Add(v.limits.ClientTimeout))
 		defer v.writeBy(time.Time{})
 	}
-	corked := v.http1 && len(piece) > smallPiece && v.client.tunnel != nil && v.client.tunnel.secure
-	if corked {
-		v.client.cork()
-	}
-	if _, err = v.Write(piece); err == nil {
-		err = http.NewResponseController(v.ResponseWriter).Flush()
-	}
-	if corked {
-		if sendErr := v.client.uncork(); sendErr != nil {
-			v.client.Close() // net/http takes the piece for sent
-			return sendErr
-		}
-	}
-	return err
+	return v.flushed(write())
 }

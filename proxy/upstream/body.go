@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/spidergate/spidergate/internal/buffers"
 )
 
 // A body is the rest of an HTTP/1.1 response. Once it is read to its end, its connection is pooled.
@@ -67,7 +69,7 @@ func (b *body) frame(resp *http.Response) (err error) {
 		b.reusable = false
 	}
 	if c.origin.secure && b.left > largeBody {
-		c.socket.readAhead = readAheads.Get().(*[readAheadBytes]byte)
+		c.socket.readAhead = buffers.New(readAheadBytes)
 	}
 	resp.Body = b
 	return nil
@@ -125,7 +127,7 @@ func (b *body) Read(p []byte) (int, error) {
 			err = nil
 		}
 		if socket.readAhead == nil && n >= largeBody {
-			socket.readAhead = readAheads.Get().(*[readAheadBytes]byte)
+			socket.readAhead = buffers.New(readAheadBytes)
 		}
 	}
 	if err != nil {

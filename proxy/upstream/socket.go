@@ -4,13 +4,12 @@ import (
 	"net"
 	"os"
 	"runtime"
-	"sync"
 	"syscall"
+
+	"github.com/spidergate/spidergate/internal/buffers"
 )
 
 const readAheadBytes = 256 << 10
-
-var readAheads = sync.Pool{New: func() any { return new([readAheadBytes]byte) }}
 
 // GatherWrites lets the requests that are ready run up to their own writes. Most of a small write's
 // cost is in waking whoever takes it, and writes that come in a burst share one wake-up. With nothing
@@ -25,7 +24,7 @@ type socket struct {
 	// noWait makes Read fail with os.ErrDeadlineExceeded rather than wait, which TLS survives.
 	noWait bool
 	// readAhead, lent for the length of a large body, saves the system call for each TLS record.
-	readAhead *[readAheadBytes]byte
+	readAhead *buffers.Buffer
 	unread    []byte
 
 	attempt readAttempt
@@ -36,8 +35,8 @@ func (s *socket) Read(p []byte) (n int, err error) {
 		if s.readAhead == nil {
 			return s.read(p)
 		}
-		n, err = s.read(s.readAhead[:])
-		s.unread = s.readAhead[:n]
+		n, err = s.read(s.readAhead.Room())
+		s.unread = s.readAhead.Bytes[:n]
 	}
 	n = copy(p, s.unread)
 	s.unread = s.unread[n:]
@@ -57,7 +56,7 @@ var errWouldWait = os.ErrDeadlineExceeded
 func (s *socket) returnReadAhead() (drained bool) {
 	drained = len(s.unread) == 0
 	if s.readAhead != nil {
-		readAheads.Put(s.readAhead)
+		s.readAhead.Free()
 	}
 	s.readAhead, s.unread = nil, nil
 	return drained
