@@ -55,7 +55,8 @@ func (c *crawl) build(p *plan, previous *chain) (*chain, error) {
 	ch := &chain{plan: p, starts: map[string]bool{}}
 	for _, text := range startURLs.in(settings) {
 		u, _ := urls.Parse(text) // the setting has checked it
-		ch.starts[u.Key()] = true
+		// Crawlers read a refused robots.txt as "no rules", so a start page's own is exempt too.
+		ch.starts[u.Key()], ch.starts[u.Origin()+"/robots.txt"] = true, true
 	}
 	views := []view{settings}
 	for _, overrides := range p.hostSettings {

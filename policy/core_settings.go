@@ -29,7 +29,7 @@ var (
 		Parse: parseSeconds}
 	downloadTimeout = Duration("DOWNLOAD_TIMEOUT", 3*time.Minute,
 		"Seconds to wait for a response's head, for the whole of a page, and for each part of any other body; 0 is no limit.")
-	downloadMaxSize = Count("DOWNLOAD_MAXSIZE", 0, "The largest response body, in bytes; 0 is no limit.")
+	downloadMaxSize = Count("DOWNLOAD_MAXSIZE", 0, "The largest response body, in bytes; 0 is no limit. With ENFORCE off there is none.")
 
 	coreSettings = []AnySetting{startURLs, unknownURLs, enforce, blockedLinks, refusalStatus, trustMeta,
 		idleTimeout, downloadTimeout, downloadMaxSize}
@@ -66,7 +66,7 @@ type section struct {
 }
 
 func newSection(settings view) *section {
-	return &section{
+	s := &section{
 		Transfer: Transfer{
 			Timeout:       downloadTimeout.in(settings).Duration,
 			MaxSize:       int64(downloadMaxSize.in(settings)),
@@ -77,4 +77,8 @@ func newSection(settings view) *section {
 		refuseUnknown: unknownURLs.in(settings) == "refuse",
 		trustMeta:     trustMeta.in(settings),
 	}
+	if !s.Enforces {
+		s.MaxSize = 0
+	}
+	return s
 }

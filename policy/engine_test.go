@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -200,5 +201,38 @@ func TestConfigErrorsNameThePathTheValueAndTheRemedy(t *testing.T) {
 			tt.config.Middlewares = append(builtin.All(), tt.config.Middlewares...)
 			check(t, "error", fmt.Sprint(tt.config.Check()), tt.want)
 		})
+	}
+}
+
+func TestSendingBackTheSettingsChangesNothing(t *testing.T) {
+	crawl := policytest.New(t, map[string]any{"DEPTH_LIMIT": 2}, builtin.All()...)
+	read, _ := crawl.Engine.Settings("")
+	encoded, err := json.Marshal(read)
+	check(t, "encoding", err, nil)
+	var patch map[string]any
+	check(t, "decoding", json.Unmarshal(encoded, &patch), nil)
+	patch["URLLENGTH_LIMIT"] = 99
+	crawl.Set(patch)
+	check(t, "live changes", crawl.Engine.Changes(""), map[string]json.RawMessage{"URLLENGTH_LIMIT": json.RawMessage("99")})
+	settings, _ := crawl.Engine.Settings(policy.DefaultCrawl)
+	check(t, "the default crawl's idle timeout", string(settings["CRAWL_IDLE_TIMEOUT"]), "3600")
+}
+
+func TestAHeadLeavesALinkInTheFrontier(t *testing.T) {
+	crawl := policytest.New(t, nil)
+	crawl.Get("http://a.test/", `<a href=/next>`)
+	for _, step := range []struct {
+		method string
+		queued int
+	}{{http.MethodHead, 1}, {http.MethodGet, 0}} {
+		target, _ := policy.ParseURL("http://a.test/next")
+		x, err := crawl.Engine.Begin(t.Context(), policy.Incoming{Crawl: policy.DefaultCrawl, Method: step.method, URL: target, Header: http.Header{}})
+		check(t, "beginning", err, nil)
+		_, err = x.Respond(t.Context(), policy.Reply{Status: http.StatusOK, Header: http.Header{}})
+		check(t, "responding", err, nil)
+		x.Close(0)
+		queued, _, err := crawl.Engine.Frontier(t.Context(), policy.DefaultCrawl, "", 10)
+		check(t, "listing", err, nil)
+		check(t, "queued after a "+step.method, len(queued), step.queued)
 	}
 }

@@ -11,11 +11,6 @@ import (
 // nil, it hears each stage's answer, and a refusal stops nothing.
 func (x *Exchange) judge(ctx context.Context, report func(*stage, *Block)) (first *Block, err error) {
 	req := &x.Request
-	if req.Parent.IsZero() && req.section.refuseUnknown && !req.Exempt && !req.IsRobotsTxt() {
-		first = &Block{By: blockedByLineage, Status: req.section.RefusalStatus,
-			Reason: `no page of this crawl led to this URL, and UNKNOWN_URLS is "refuse"`,
-			Remedy: `add it to START_URLS, or set UNKNOWN_URLS to "start"`}
-	}
 	var known history
 	if x.chain.editsLinks {
 		if err = x.recordMembers(ctx); err == nil {
@@ -26,6 +21,12 @@ func (x *Exchange) judge(ctx context.Context, report func(*stage, *Block)) (firs
 		}
 	}
 	for _, atGates := range [...]bool{false, true} {
+		// A rule's own refusal comes first: a link that its URL condemns is not stored, and so looks unknown.
+		if atGates && first == nil && x.isRefusedAsUnknown() {
+			first = &Block{By: blockedByLineage, Status: req.section.RefusalStatus,
+				Reason: `no page of this crawl led to this URL, and UNKNOWN_URLS is "refuse"`,
+				Remedy: `add it to START_URLS, or set UNKNOWN_URLS to "start"`}
+		}
 		for _, st := range x.chain.stages {
 			if report == nil && (first != nil || atGates && x.moved()) {
 				return first, nil
@@ -49,6 +50,11 @@ func (x *Exchange) judge(ctx context.Context, report func(*stage, *Block)) (firs
 		}
 	}
 	return first, nil
+}
+
+func (x *Exchange) isRefusedAsUnknown() bool {
+	req := &x.Request
+	return req.section.refuseUnknown && req.Parent.IsZero() && !req.Exempt && !x.forRobots
 }
 
 func (x *Exchange) moved() bool { return x.Request.URL.Key() != x.asked.Key() }
@@ -97,7 +103,7 @@ func (x *Exchange) judgeAt(ctx context.Context, st *stage, known history) error 
 		}
 	}
 	switch {
-	case req.Parent.IsZero() && own.Start != nil && !req.IsRobotsTxt():
+	case req.Parent.IsZero() && own.Start != nil && !x.forRobots && !x.isRefusedAsUnknown():
 		before := req.snapshot()
 		if err := guard(func() error { return own.Start(req) }); err != nil {
 			return err

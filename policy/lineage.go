@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 
@@ -30,6 +29,8 @@ type lineage struct {
 	// seenOnPage is whether the hooks have had the link with its page, and judged whether they had
 	// it under this very chain.
 	seenOnPage, judged bool
+	// forRobots marks a robots.txt, and an unknown URL that one has just redirected to.
+	forRobots bool
 }
 
 // asideKey names a record about one link on one page. A URL's own record is of its best link only,
@@ -46,8 +47,13 @@ func (x *Exchange) trace(ctx context.Context) error {
 		return err
 	}
 	x.visit = record.Visit
+	var pending pendingRedirect
+	if !req.DryRun {
+		pending = x.crawl.redirects.take(req.URL)
+	}
 	req.Exempt = x.chain.starts[req.URL.Key()]
-	isStart := req.Exempt || req.IsRobotsTxt()
+	x.forRobots = req.IsRobotsTxt() || pending.forRobots && !record.Seen && !req.Exempt
+	isStart := req.Exempt || x.forRobots
 	if isStart || record.Parent == "" {
 		x.announced = record.Seen && record.Depth == 0 && record.Parent == ""
 	} else if err := x.adopt(ctx, &record); err != nil {
@@ -60,9 +66,7 @@ func (x *Exchange) trace(ctx context.Context) error {
 	if !isStart && req.Parent.IsZero() && x.fetchesEmbed() {
 		req.Kind, req.Embeds = Embed, 1
 	}
-	if !req.DryRun {
-		req.Redirects = max(req.Redirects, x.crawl.redirects.take(req.URL))
-	}
+	req.Redirects = max(req.Redirects, pending.count)
 	if req.Meta.DepthReset {
 		req.Depth, x.announced = 0, x.announced && req.Depth == 0
 	}
@@ -84,8 +88,7 @@ func (x *Exchange) adopt(ctx context.Context, record *state.Record) error {
 	if err := x.followPagePolicy(ctx); err != nil {
 		return err
 	}
-	// A barred redirect that is fetched after all is recorded afresh, or any link would outrank it:
-	// a start page that robots.txt redirects to would be deepened by its own link to itself.
+	// A barred redirect that is fetched after all is recorded afresh, or any link would outrank it.
 	x.announced = !record.Barred || req.Kind != Redirect
 	x.seenOnPage = record.Queued || req.notes != nil
 	x.judged = x.seenOnPage && record.Chain == x.chain.fingerprint
@@ -220,26 +223,3 @@ func (r *Request) restoreReferrer(redirect *state.Record) {
 }
 
 func clamp(n int) int32 { return int32(max(-1<<31, min(n, 1<<31-1))) }
-
-// pendingRedirects hands the count of redirects to the very next request for each target. A loop
-// leads back to a URL whose best sighting has few redirects, so the record alone would never end it.
-// A slot holds a target's hash with the count in its low byte; a collision only restarts a count.
-type pendingRedirects [1024]atomic.Uint64
-
-func (p *pendingRedirects) slot(target URL) (*atomic.Uint64, uint64) {
-	hash := xxh3.HashString(target.Key())
-	return &p[hash%uint64(len(p))], hash &^ 0xff
-}
-
-func (p *pendingRedirects) put(target URL, count uint8) {
-	slot, tag := p.slot(target)
-	slot.Store(tag | uint64(count))
-}
-
-func (p *pendingRedirects) take(target URL) uint8 {
-	slot, tag := p.slot(target)
-	if held := slot.Load(); held&^0xff == tag && slot.CompareAndSwap(held, 0) {
-		return uint8(held)
-	}
-	return 0
-}

@@ -127,6 +127,17 @@ func TestLineage(t *testing.T) {
 			move("/robots.txt", "/rules", "depth 0"), get("/rules", "", "depth 0")}},
 		"a redirect of robots.txt resets no depth": {limited, toLimit(`<a href=/2>`,
 			move("/robots.txt", "/2", "depth 0"), get("/2", "", "depth"))},
+		"nor does the page that it leads to give its links a depth": {limited, toLimit(`<a href=/2>`,
+			move("http://b.test/robots.txt", "/", "depth 0"), get("http://b.test/", `<a href=http://a.test/2>`, "depth 0"), get("/2", "", "depth"))},
+		"nor does that page become known": {strict, steps{move("http://b.test/robots.txt", "/", "depth 0"),
+			get("http://b.test/", `<a href=/x>`, "depth 0"), get("http://b.test/x", "", "lineage"), get("http://b.test/", "", "lineage")}},
+		"a crawler that was after that page keeps its lineage": {limited, steps{move("/robots.txt", "/", "depth 0"),
+			get("/", `<a href=/1>`, "depth 0"), get("/1", "", "depth 1")}},
+		"the robots.txt of a start URL is not off site": {settings{"START_URLS": home, "ALLOWED_DOMAINS": "b.test"}, steps{
+			get("/robots.txt", "", "depth 0"), get("http://c.test/robots.txt", "", "offsite")}},
+		"an unknown URL that a rule forbids is refused by that rule": {
+			settings{"UNKNOWN_URLS": "refuse", "START_URLS": home, "ALLOWED_DOMAINS": "a.test"},
+			steps{get("/", `<a href=http://c.test/>`, "depth 0"), get("http://c.test/", "", "offsite"), get("/other", "", "lineage")}},
 		"nor does it deepen the start page": {limited, steps{move("/robots.txt", "/", "depth 0"),
 			get("/", `<a href=/>`, "depth 0"), get("/", "", "depth 0")}},
 

@@ -206,8 +206,10 @@ func (e *Engine) Change(ctx context.Context, crawl string, patch map[string]any,
 		for _, name := range slices.Sorted(maps.Keys(flat)) {
 			if raw := flat[name]; raw == nil {
 				delete(changes, name)
-			} else if _, err := p.parseValue(name, raw); err != nil {
+			} else if parsed, err := p.parseValue(name, raw); err != nil {
 				return false, invalidChange{fmt.Errorf("%s: %w", name, err)}
+			} else if crawl == "" && parsed.json == (view{p.defaults, p.configured[""]}).get(name).json {
+				delete(changes, name) // so that sending back what was read pins nothing
 			} else {
 				changes[name] = liveChange{Value: raw, Over: p.configuredJSON(crawl, name)}
 			}

@@ -2,7 +2,9 @@ package policy
 
 import (
 	"context"
+	"net/http"
 	"regexp"
+	"slices"
 
 	"github.com/spidergate/spidergate/internal/state"
 	"github.com/spidergate/spidergate/internal/urls"
@@ -32,19 +34,32 @@ func (x *Exchange) record(ctx context.Context, h *harvest, delivered bool) error
 		h.sight(link)
 	}
 	batch := x.newBatch()
-	if req.IsRobotsTxt() {
-		// It stands outside the crawl: the page that it redirects to has not earned depth 0.
-		for i := range h.sightings {
-			h.sightings[i].Barred = true
-		}
-	}
-	if visit := x.visited(delivered); visit != x.visit {
+	// A HEAD tells nothing of a page's links, so the URL stays in the frontier.
+	if visit := x.visited(delivered); visit != x.visit && (req.Method != http.MethodHead || resp.IsRedirect()) {
 		batch.Visit = visit
+	}
+	if x.forRobots {
+		h.sightings = x.keepOutOfCrawl(batch, h.sightings)
 	}
 	if batch.Links = h.sightings; batch.Self == nil && batch.Visit.Content == 0 && len(batch.Links) == 0 {
 		return nil
 	}
 	return x.crawl.write(ctx, batch)
+}
+
+// keepOutOfCrawl stops a page that a robots.txt redirects to from having depth 0. Its links rank below
+// all others, so that they count only if the crawler was after the page itself.
+func (x *Exchange) keepOutOfCrawl(batch *state.Batch, sightings []state.Sighting) []state.Sighting {
+	if !x.Request.IsRobotsTxt() {
+		batch.Self, batch.Visit = nil, state.Visit{}
+	}
+	if x.response.IsRedirect() || x.Request.section.refuseUnknown {
+		return sightings[:0]
+	}
+	for i := range sightings {
+		sightings[i].Barred, sightings[i].Queued = true, false
+	}
+	return slices.DeleteFunc(sightings, func(s state.Sighting) bool { return s.Key == batch.Key })
 }
 
 var refreshHeader = regexp.MustCompile(`(?i)^\s*[\d.]+\s*[;,\s]\s*(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))`)
@@ -92,7 +107,7 @@ func (x *Exchange) redirect(target URL, policy ReferrerPolicy) *Request {
 	next := &Request{URL: target, ReferrerPolicy: policy, referrer: &referrer, section: x.chain.sectionOf(target),
 		notes: req.notesForRedirect(req.URL, target), link: -1}
 	next.descend(req, Redirect)
-	x.crawl.redirects.put(target, next.Redirects)
+	x.crawl.redirects.put(target, pendingRedirect{next.Redirects, x.forRobots})
 	return next
 }
 

@@ -60,6 +60,9 @@ func cleanRequest(header http.Header) {
 func cleanResponse(header http.Header) {
 	dropListedHopByHop(header)
 	dropOwnAndHopByHop(header)
+	if types := header["Content-Type"]; len(types) > 1 {
+		header["Content-Type"] = types[len(types)-1:] // as browsers take it; no client may read it otherwise than we do
+	}
 	delete(header, "Alt-Svc") // it would lead a browser around the proxy
 }
 

@@ -65,6 +65,8 @@ func TestDownloadMaxSize(t *testing.T) {
 		get(over, "Content-Type", "image/png", "Content-Length", "50001").fails(502, bodyTooLarge, "DOWNLOAD_MAXSIZE")
 		get(over, "Content-Type", "text/html").fails(502, bodyTooLarge, "DOWNLOAD_MAXSIZE")
 		get(encode(over, "gzip"), "Content-Type", "text/html", "Content-Encoding", "gzip").fails(502, bodyTooLarge, "DOWNLOAD_MAXSIZE")
+		observing := settings{"DOWNLOAD_MAXSIZE": 50_000, "ENFORCE": false}
+		start(t, setup{route: via, settings: observing, handler: serving(over, "Content-Type", "text/html")}).get("/").is(200, over)
 	})
 }
 

@@ -284,6 +284,7 @@ func contractPace(f *fixture) {
 	slow, pair := Pace{Name: "slow", Interval: time.Hour}, Pace{Name: "pair", Concurrent: 2}
 	granted(slow)(0)
 	refused(slow, 59*time.Minute)
+	granted(Pace{Name: "slow"})(0) // a pace that is corrected need not sit out the old interval
 	first, second := granted(pair), granted(pair)
 	refused(pair, 0)
 	first(0)

@@ -18,8 +18,9 @@ type pacer struct {
 }
 
 type lane struct {
-	notBefore time.Time
-	running   int
+	// The last turn began at started, and by its pace the next is due. A faster pace need not wait so long.
+	started, due, pausedUntil time.Time
+	running                   int
 }
 
 func (c *diskCrawl) Acquire(_ context.Context, pace Pace) (release func(time.Duration), wait time.Duration, err error) {
@@ -40,23 +41,24 @@ func (p *pacer) acquire(pace Pace) (release func(time.Duration), wait time.Durat
 	l := p.lanes[pace.Name]
 	if l == nil {
 		p.sweep(now)
-		l = &lane{notBefore: now}
+		l = new(lane)
 		p.lanes[strings.Clone(pace.Name)] = l
 	}
-	if wait = l.notBefore.Sub(now); pace.Concurrent > 0 && l.running >= pace.Concurrent {
+	wait = max(min(l.due.Sub(now), l.started.Add(pace.Interval).Sub(now)), l.pausedUntil.Sub(now))
+	if pace.Concurrent > 0 && l.running >= pace.Concurrent {
 		wait = max(wait, busyRetry)
 	}
 	if wait > 0 {
 		return nil, wait
 	}
 	l.running++
-	l.notBefore = now.Add(pace.Interval)
+	l.started, l.due = now, now.Add(pace.Interval)
 	return func(pause time.Duration) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		l.running--
-		if until := time.Now().Add(pause); until.After(l.notBefore) {
-			l.notBefore = until
+		if until := time.Now().Add(pause); until.After(l.pausedUntil) {
+			l.pausedUntil = until
 		}
 	}, 0
 }
@@ -68,7 +70,7 @@ func (p *pacer) sweep(now time.Time) {
 	}
 	busy := map[string]*lane{}
 	for name, l := range p.lanes {
-		if l.running > 0 || l.notBefore.After(now) {
+		if l.running > 0 || l.due.After(now) || l.pausedUntil.After(now) {
 			busy[name] = l
 		}
 	}

@@ -4,9 +4,10 @@ local paces, action, name, turn = KEYS[2], ARGV[2], ARGV[3], ARGV[4]
 local time = call('TIME')
 local now = time[1] * 1e6 + time[2]
 
-local notBefore, leases = 0, {}
+-- The last turn began at started, and by its pace the next is due. A faster pace need not wait so long.
+local started, due, pausedUntil, leases = 0, 0, 0, {}
 local stored = call('HGET', paces, name)
-if stored then notBefore, leases = cmsgpack.unpack(stored) end
+if stored then started, due, pausedUntil, leases = cmsgpack.unpack(stored) end
 local held = 0
 for holder, expiry in pairs(leases) do
   if expiry > now then held = held + 1 else leases[holder] = nil end
@@ -14,17 +15,18 @@ end
 
 if action == 'take' then
   local lease, interval, concurrent = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7])
+  local notBefore = math.max(math.min(due, started + interval), pausedUntil)
   if notBefore > now then return notBefore - now end
   if concurrent > 0 then
     if held >= concurrent then return -1 end
     leases[turn] = now + lease
   end
-  notBefore = now + interval
+  started, due = now, now + interval
 elseif action == 'renew' then
   leases[turn] = now + ARGV[5]
 else
   leases[turn] = nil
-  notBefore = math.max(notBefore, now + ARGV[5])
+  pausedUntil = math.max(pausedUntil, now + ARGV[5])
 end
-call('HSET', paces, name, cmsgpack.pack(notBefore, leases))
+call('HSET', paces, name, cmsgpack.pack(started, due, pausedUntil, leases))
 return 0
