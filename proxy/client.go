@@ -82,15 +82,22 @@ func (c *client) Write(p []byte) (int, error) {
 func (c *client) cork() {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	c.corked = buffers.New(pieceBuffer)
+	if c.corked == nil {
+		c.corked = buffers.New(pieceBuffer)
+	}
 }
 
 func (c *client) uncork() error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
+	if c.corked == nil {
+		return nil
+	}
 	_, err := c.send(c.corked.Bytes)
 	c.corked.Free()
-	c.corked = nil
+	if c.corked = nil; err != nil {
+		c.Close() // net/http takes it all for sent
+	}
 	return err
 }
 

@@ -123,7 +123,7 @@ func TestWhatCountsAsAPage(t *testing.T) {
 		"no type":             {samplePage, nil, edited},
 		"a nonsense type":     {samplePage, []string{"Content-Type", "html"}, edited},
 		"a type in capitals":  {samplePage, []string{"Content-Type", "TEXT/HTML;charset=x"}, edited},
-		"two types": {samplePage, []string{"Content-Type", "text/plain", "Content-Type", "text/html"}, edited},
+		"two types":           {samplePage, []string{"Content-Type", "text/plain", "Content-Type", "text/html"}, edited},
 		"a BOM":               {"\xef\xbb\xbf" + samplePage, nil, edited},
 		"a title first":       {"<title>t</title>" + samplePage, nil, edited},
 		"junk first":          {"Warning: x in y.php\n" + samplePage, nil, edited},

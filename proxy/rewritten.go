@@ -48,7 +48,7 @@ func (r *rewrittenPage) Read(p []byte) (n int, err error) {
 // WriteTo sends the page in few system calls.
 func (r *rewrittenPage) WriteTo(w io.Writer) (int64, error) {
 	var err error
-	if v := r.flow.crawler; r.length > pieceBytes/4 && v.canCork() {
+	if v := r.flow.crawler; v != nil && v.http1 && v.isTLS() && r.length > recordBytes {
 		// TLS copies each record anyway, so here the pieces are kept small enough to stay in the cache.
 		err = v.corked(func() error {
 			return r.inPieces(recordBytes, func(piece []byte, _ bool) error { _, err := v.Write(piece); return err })

@@ -157,3 +157,30 @@ func TestTheEnvironmentsProxyIsIgnored(t *testing.T) {
 		start(t, setup{route: via, handler: echo}).get("/").is(200, "GET / ")
 	}
 }
+
+func TestWatchingForAHangUpLosesNoRequest(t *testing.T) {
+	onRoutes(t, []route{allRoutes[0], allRoutes[1]}, func(t *testing.T, via route) {
+		arrived := make(chan struct{}, 1)
+		r := start(t, setup{route: via, handler: func(w http.ResponseWriter, req *http.Request) {
+			if req.URL.Path == "/slow" {
+				arrived <- struct{}{}
+				time.Sleep(2 * hangUpDelay) // the watch starts only on a request that lasts
+			}
+			_, _ = io.WriteString(w, req.URL.Path)
+		}})
+		w, prefix := r.connect()
+		head := func(path, padding string) string {
+			return "GET " + prefix + path + " HTTP/1.1\r\nHost: site.test\r\nX-Padding: " + padding + "\r\n\r\n"
+		}
+		for _, early := range []int{0, 5, len(head("/next", ""))} {
+			w.say(head("/slow", ""))
+			await(t, arrived, "the slow request")
+			r.answer(w.say(head("/next", "")[:early])).is(200, "/slow")
+			r.answer(w.say(head("/next", "")[early:])).is(200, "/next")
+		}
+		// Some of these leave net/http's buffer with room for one byte, which is how its own watch reads.
+		for size := 4000; size < 4100; size++ {
+			r.answer(w.say(head("/long", strings.Repeat("x", size)))).is(200, "/long")
+		}
+	})
+}

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bufio"
+	"errors"
 	"net"
 	"net/http"
 	"time"
@@ -57,20 +58,16 @@ func (v *visit) interrupt() {
 	}
 }
 
-// canCork reports whether writes become TLS records that are this request's alone to gather.
-func (v *visit) canCork() bool {
-	return v != nil && v.http1 && v.client.tunnel != nil && v.client.tunnel.secure
-}
+// isTLS reports whether what is written becomes TLS records, each of which would cost a system call.
+func (v *visit) isTLS() bool { return v.client.tunnel != nil && v.client.tunnel.secure }
 
 // corked runs write, and sends all that it wrote in few system calls.
 func (v *visit) corked(write func() error) error {
-	v.client.cork()
-	err := v.flushed(write())
-	if sendErr := v.client.uncork(); sendErr != nil {
-		v.client.Close() // net/http takes it all for sent
-		return sendErr
+	if v.client.cork(); !v.http1 {
+		// The stream may have to wait for the crawler to take what is being held back.
+		defer time.AfterFunc(time.Millisecond, func() { _ = v.client.uncork() }).Stop()
 	}
-	return err
+	return errors.Join(v.flushed(write()), v.client.uncork())
 }
 
 func (v *visit) flushed(writeErr error) error {
@@ -82,13 +79,13 @@ func (v *visit) flushed(writeErr error) error {
 
 // sendNow writes a piece of the body through to the crawler.
 func (v *visit) sendNow(piece []byte) error {
-	write := func() error { _, err := v.Write(piece); return err }
-	if len(piece) > smallPiece && v.canCork() {
-		return v.corked(write)
-	}
 	if !v.http1 { // a crawler can stall one stream and keep the connection moving
 		v.writeBy(time.Now().Add(v.limits.ClientTimeout))
 		defer v.writeBy(time.Time{})
+	}
+	write := func() error { _, err := v.Write(piece); return err }
+	if len(piece) > smallPiece && v.isTLS() {
+		return v.corked(write)
 	}
 	return v.flushed(write())
 }

@@ -46,8 +46,7 @@ var build = sync.OnceValues(func() (path string, err error) {
 		return "", err
 	}
 	path = filepath.Join(binaryDir, "spidergate")
-	// The shipped profile would have every package compiled over again, for no change in behaviour.
-	cmd := exec.Command("go", "build", "-pgo=off", "-ldflags=-s -w", "-o", path, ".")
+	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, ".")
 	cmd.Dir = testenv.Root()
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, output)

@@ -218,9 +218,9 @@ func TestCacheStaysWithinItsLimit(t *testing.T) {
 			_, version, _ := cache.record(hash)
 			cache.remember(hash, version, cachedRecord{})
 		}
-		held := 0
+		held := len(cache.ranks) * len(rankSet{})
 		for i := range cache.shards {
-			held += cache.shards[i].records.Len() + len(cache.shards[i].ranks)*len(rankSet{})
+			held += cache.shards[i].records.Len()
 		}
 		if held > limit || held < limit/2 {
 			t.Errorf("got room for %d URLs, want close to %d and no more", held, limit)

@@ -157,7 +157,7 @@ func (w *pageWriter) findFresh() {
 	links := w.batch.Links
 	for i := range links {
 		link := freshLink{hash: w.crawl.hash(links[i].Key), rank: links[i].rank(), index: int32(i)}
-		if w.crawl.engine.cache.covers(link.hash, link.rank) {
+		if w.crawl.engine.cache.ranks.covers(link.hash, link.rank) {
 			continue
 		}
 		if len(w.fresh) == 0 {
