@@ -28,12 +28,13 @@ type Archive struct {
 
 	mu     sync.Mutex
 	served map[uint64]int // how far each repeated request has got
+	taken  map[Ref]bool   // what has had its turn, under either of its keys
 }
 
 // A source is the index of one recording.
 type source interface {
-	// keys yields the number and match key of each exchange that can be replayed.
-	keys() iter.Seq2[int, uint64]
+	// matches yields the number and match of each exchange that can be replayed.
+	matches() iter.Seq2[int, match]
 	load(item int) (*Entry, error)
 }
 
@@ -41,6 +42,8 @@ type slot struct {
 	key          uint64
 	source, item uint32
 }
+
+func (s slot) ref() Ref { return Ref{int(s.source), int(s.item)} }
 
 // A Ref names an entry of an Archive.
 type Ref struct {
@@ -57,6 +60,8 @@ type Entry struct {
 	Header http.Header // the request's; empty if only the response was recorded
 	Depth  int         // -1 if not recorded
 	Parent string
+	// Conditional marks a response, such as a 206 or 304, that holds only for its request's Range or validators.
+	Conditional bool
 
 	failure failure
 	open    func() (*http.Response, error)
@@ -75,7 +80,7 @@ func (e *Entry) Response() (*http.Response, error) {
 // *DamageError where the place is known; one that only ends early gives a warning. If progress is
 // not nil, it is told from time to time how many of a file's bytes are done.
 func Open(paths []string, progress func(path string, done, total int64)) (*Archive, error) {
-	a := &Archive{served: map[uint64]int{}}
+	a := &Archive{served: map[uint64]int{}, taken: map[Ref]bool{}}
 	for _, path := range paths {
 		if err := a.add(path, progress); err != nil {
 			a.Close()
@@ -84,8 +89,10 @@ func Open(paths []string, progress func(path string, done, total int64)) (*Archi
 	}
 	a.resolveRevisits()
 	for i, source := range a.sources {
-		for item, key := range source.keys() {
-			a.slots = append(a.slots, slot{key, uint32(i), uint32(item)})
+		for item, m := range source.matches() {
+			for _, key := range m.keys() {
+				a.slots = append(a.slots, slot{key, uint32(i), uint32(item)})
+			}
 		}
 	}
 	slices.SortFunc(a.slots, func(x, y slot) int {
@@ -100,7 +107,7 @@ func Open(paths []string, progress func(path string, done, total int64)) (*Archi
 func (a *Archive) Entries() iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
 		for file, source := range a.sources {
-			for item := range source.keys() {
+			for item := range source.matches() {
 				if !yield(a.Load(Ref{file, item})) {
 					return
 				}

@@ -110,7 +110,15 @@ func (x *harIndexer) add(item *harItem, data []byte) error {
 	if item.received.start == 0 && e.Response.Content.hasSize() && hasBody(e.Request.Method, e.status()) {
 		x.bodiless++
 	}
-	item.key = matchKey(e.Request.Method, u.Key(), body)
+	status := e.status()
+	if e.fromCache(item) {
+		status = http.StatusOK
+	}
+	item.match = matchOf(matchKey(e.Request.Method, u.Key(), body), status)
+	// A browser may not list the conditions that its cache added.
+	if conditions := hashConditions(httpHeader(e.Request.Headers)); conditions != noConditions || e.Extras != nil {
+		item.conditions = conditions
+	}
 	x.archive.known.add(u.Key())
 	x.items = append(x.items, *item)
 	return nil

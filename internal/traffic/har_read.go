@@ -93,6 +93,11 @@ func (e *harEntry) status() int {
 	return parseStatus(strings.TrimSuffix(e.Response.Status.String(), ".0"))
 }
 
+// fromCache reports whether a browser saved the page from its cache with a 304. A crawler has no such cache.
+func (e *harEntry) fromCache(item *harItem) bool {
+	return e.Extras == nil && e.status() == http.StatusNotModified && item.received.length > 0
+}
+
 func (e *harEntry) extras() harExtras {
 	if e.Extras == nil {
 		return harExtras{Depth: unknownDepth}
@@ -102,7 +107,7 @@ func (e *harEntry) extras() harExtras {
 
 type harItem struct {
 	span
-	key            uint64
+	match
 	number         int
 	sent, received harText
 }
@@ -116,10 +121,10 @@ func (s *harSource) damage(item *harItem, err error) error {
 	return s.file.damage(item.number, item.start, err)
 }
 
-func (s *harSource) keys() iter.Seq2[int, uint64] {
-	return func(yield func(int, uint64) bool) {
+func (s *harSource) matches() iter.Seq2[int, match] {
+	return func(yield func(int, match) bool) {
 		for i := range s.items {
-			if !yield(i, s.items[i].key) {
+			if !yield(i, s.items[i].match) {
 				return
 			}
 		}
@@ -140,7 +145,8 @@ func (s *harSource) load(i int) (*Entry, error) {
 	return &Entry{
 		Method: e.Request.Method, URL: u, Header: httpHeader(e.Request.Headers),
 		Crawl: extras.Crawl, Depth: max(extras.Depth, unknownDepth), Parent: extras.Parent, failure: extras.Failure,
-		open: func() (*http.Response, error) { return s.response(item, e), nil },
+		Conditional: item.conditional(),
+		open:        func() (*http.Response, error) { return s.response(item, e), nil },
 	}, nil
 }
 
@@ -177,11 +183,10 @@ func httpHeader(fields []harHeader) http.Header {
 func (s *harSource) response(item *harItem, e *harEntry) *http.Response {
 	content, header := &e.Response.Content, httpHeader(e.Response.Headers)
 	status, reason := e.status(), e.Response.StatusText
+	if e.fromCache(item) {
+		status, reason = http.StatusOK, ""
+	}
 	if e.Extras == nil {
-		if status == http.StatusNotModified && item.received.length > 0 {
-			// A browser saves the page from its cache with the 304. A crawler has no such cache.
-			status, reason = http.StatusOK, ""
-		}
 		restoreHeader(header, e, item.received)
 	}
 	if !content.Undecoded && hasBody(e.Request.Method, status) {
@@ -189,6 +194,7 @@ func (s *harSource) response(item *harItem, e *harEntry) *http.Response {
 	}
 	body, length := s.openText(item.received, content.Encoding)
 	body.place = func(err error) error { return s.damage(item, err) }
+	body.brokeOff = e.extras().Truncated == cutByDisconnect
 	if body.cut = e.extras().Truncated != ""; body.cut {
 		length = contentLength(header)
 	}

@@ -20,10 +20,15 @@ type MissError struct {
 	// Nearest is the most similar recorded URL. It is URL itself if only the method or body
 	// differs, and empty if nothing is recorded.
 	Nearest string
+	// Conditional is set if the request is recorded, but only with responses to another Range or other validators.
+	Conditional bool
 }
 
 func (e *MissError) Error() string {
 	miss := fmt.Sprintf("%s %s is not in the recording", e.Method, e.URL)
+	if e.Conditional {
+		return miss + ", which has only a 206, 304, 412 or 416 for it, in answer to a Range or validators that this request does not have"
+	}
 	switch e.Nearest {
 	case "":
 		return miss + ", which has no responses"
@@ -39,6 +44,7 @@ func (a *Archive) Misses() int64 { return a.misses.Load() }
 // RoundTrip answers req from the recordings, by its method, URL and body. Repeats get the recorded
 // responses in order, and then the last one again. A request that was never recorded gets a
 // *MissError, or a plain 404 if it is for /robots.txt. One that failed when recorded fails again.
+// A response that depends on a Range or validators answers only a request with the same.
 func (a *Archive) RoundTrip(req *http.Request) (*http.Response, error) {
 	defer closeBody(req)
 	lineage, err := lineageOf(req)
@@ -50,9 +56,14 @@ func (a *Archive) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("reading the request's body: %w", err)
 	}
 	method, key := cmp.Or(req.Method, http.MethodGet), lineage.URL.Key()
-	found, ok := a.find(method, key, body, 1)
-	if !ok && method == http.MethodHead {
-		found, ok = a.find(http.MethodGet, key, body, 0)
+	conditions := hashConditions(req.Header)
+	found, ok := a.choose(method, key, body, conditions)
+	if !ok && conditions != noConditions {
+		found, ok = a.choose(method, key, body, noConditions)
+	}
+	conditional := false
+	if !ok {
+		_, conditional = a.choose(method, key, body, unknownConditions)
 	}
 	var resp *http.Response
 	switch {
@@ -60,27 +71,40 @@ func (a *Archive) RoundTrip(req *http.Request) (*http.Response, error) {
 		if resp, err = a.replay(found, req); err != nil {
 			return nil, err
 		}
-	case lineage.URL.Path() == "/robots.txt":
+	case lineage.URL.Path() == "/robots.txt" && !conditional:
 		resp = newResponse(method, http.StatusNotFound, "", http.Header{"Content-Type": {"text/plain"}}, http.NoBody, 0)
 	default:
 		a.misses.Add(1)
-		return nil, &MissError{Method: method, URL: key, Nearest: a.known.nearest(key)}
+		return nil, &MissError{Method: method, URL: key, Nearest: a.known.nearest(key), Conditional: conditional}
 	}
 	resp.Request = req
 	return resp, nil
 }
 
-// find returns the exchange whose turn it is, and moves on by step.
-func (a *Archive) find(method, urlKey string, body uint64, step int) (slot, bool) {
+// choose is find, but that a HEAD can borrow a GET's response. Only a real answer takes a turn.
+func (a *Archive) choose(method, urlKey string, body, conditions uint64) (slot, bool) {
+	found, ok := a.find(method, urlKey, body, conditions, conditions != unknownConditions)
+	if !ok && method == http.MethodHead {
+		return a.find(http.MethodGet, urlKey, body, conditions, false)
+	}
+	return found, ok
+}
+
+// find returns the first exchange that has not had its turn, or else the last.
+func (a *Archive) find(method, urlKey string, body, conditions uint64, take bool) (slot, bool) {
 	for _, key := range [...]uint64{matchKey(method, urlKey, body), matchKey(method, urlKey, anyBody)} {
+		key = withConditions(key, conditions)
 		first := sort.Search(len(a.slots), func(i int) bool { return a.slots[i].key >= key })
 		if first == len(a.slots) || a.slots[first].key != key {
 			continue
 		}
 		a.mu.Lock()
 		i := first + a.served[key]
-		if i+1 < len(a.slots) && a.slots[i+1].key == key {
-			a.served[key] += step
+		for ; i+1 < len(a.slots) && a.slots[i+1].key == key && a.taken[a.slots[i].ref()]; i++ {
+			a.served[key]++
+		}
+		if take {
+			a.taken[a.slots[i].ref()] = true
 		}
 		a.mu.Unlock()
 		return a.slots[i], true
@@ -89,7 +113,7 @@ func (a *Archive) find(method, urlKey string, body uint64, step int) (slot, bool
 }
 
 func (a *Archive) replay(s slot, req *http.Request) (*http.Response, error) {
-	entry, err := a.sources[s.source].load(int(s.item))
+	entry, err := a.Load(s.ref())
 	if err != nil {
 		return nil, err
 	}

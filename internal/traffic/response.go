@@ -42,12 +42,20 @@ type endedStream struct {
 
 // A replayBody reads a body from a recording.
 type replayBody struct {
-	cut     bool              // the body was recorded incomplete
-	place   func(error) error // adds the file and record to a read error
-	release func()
+	cut      bool              // the body was recorded incomplete
+	brokeOff bool              // and that was the origin's doing
+	place    func(error) error // adds the file and record to a read error
+	release  func()
 
 	mu sync.Mutex // so that Close cannot recycle buffers under a Read
 	r  io.Reader  // nil once closed
+}
+
+// BrokeOff reports whether the recording says that the origin cut short the body of a response from
+// Entry.Response. It reads nothing.
+func BrokeOff(resp *http.Response) bool {
+	body, ok := resp.Body.(*replayBody)
+	return ok && body.brokeOff
 }
 
 func (b *replayBody) Read(p []byte) (int, error) {

@@ -30,10 +30,11 @@ type half struct {
 	id, concurrent string
 	urlKey         string
 
-	place  place // of a request, like the next two
-	method string
-	body   uint64
-	item   int // of a response
+	place      place // of a request, like the next three
+	method     string
+	body       uint64
+	conditions uint64
+	item       int // of a response
 }
 
 // completes reports whether the two are one exchange. Writers differ on which record comes first
@@ -129,7 +130,7 @@ func (x *warcIndexer) inspect(at place) (commit func(overrun bool), err error) {
 	if status == 0 && kind != "revisit" {
 		return leaveOut(errors.New("the record is not an HTTP response")), err
 	}
-	return func(overrun bool) { x.addResponse(h, at, overrun) }, err
+	return func(overrun bool) { x.addResponse(h, at, status, overrun) }, err
 }
 
 func (x *warcIndexer) inspectRequest(h *half, at place) error {
@@ -139,6 +140,7 @@ func (x *warcIndexer) inspectRequest(h *half, at place) error {
 		return err
 	}
 	h.isRequest, h.place, h.method = true, at, methodOf(line)
+	h.conditions = hashConditions(header)
 	body, length := c.body(header)
 	if c.remaining() == 0 && length <= 0 {
 		body = nil
@@ -208,15 +210,18 @@ func (x *warcIndexer) addRequest(h half) {
 		return
 	}
 	x.archive.known.add(h.urlKey)
-	x.items = append(x.items, warcItem{request: h.place, key: matchKey(h.method, h.urlKey, h.body)})
+	x.items = append(x.items, warcItem{request: h.place, match: match{key: matchKey(h.method, h.urlKey, h.body), conditions: h.conditions}})
 }
 
-func (x *warcIndexer) addResponse(h half, at place, overrun bool) {
+func (x *warcIndexer) addResponse(h half, at place, status int, overrun bool) {
 	c := x.cursor
 	h.item = len(x.items)
-	item := warcItem{response: at, key: matchKey(http.MethodGet, h.urlKey, anyBody), overrun: overrun}
+	item := warcItem{response: at, match: matchOf(matchKey(http.MethodGet, h.urlKey, anyBody), status), overrun: overrun}
 	digest := hashName(c.fields.Get("Warc-Payload-Digest"))
 	if c.fields.Get("Warc-Type") == "revisit" {
+		if status == http.StatusNotModified { // it replays as the original
+			item.match = match{key: item.key}
+		}
 		if x.revisits == nil {
 			x.revisits = map[int]*revisit{}
 		}
@@ -252,6 +257,7 @@ func (x *warcIndexer) pair(h half) {
 		}
 		item := &x.items[response.item]
 		item.request, item.key = request.place, matchKey(request.method, request.urlKey, request.body)
+		item.conditions = request.conditions
 		x.unpaired = slices.Delete(x.unpaired, i, i+1)
 		return
 	}

@@ -19,7 +19,7 @@ type place struct {
 
 // A warcItem is an exchange. One that failed has no response, and some files have no requests.
 type warcItem struct {
-	key               uint64
+	match
 	request, response place
 	names             recordNames
 	overrun           bool
@@ -51,10 +51,10 @@ func (s *warcSource) damage(at place, err error) error {
 	return s.file.damage(at.number, at.offset, err)
 }
 
-func (s *warcSource) keys() iter.Seq2[int, uint64] {
-	return func(yield func(int, uint64) bool) {
+func (s *warcSource) matches() iter.Seq2[int, match] {
+	return func(yield func(int, match) bool) {
 		for i := range s.items {
-			if r := s.revisits[i]; (r == nil || r.original.source != nil) && !yield(i, s.items[i].key) {
+			if r := s.revisits[i]; (r == nil || r.original.source != nil) && !yield(i, s.items[i].match) {
 				return
 			}
 		}
@@ -121,7 +121,7 @@ func (s *warcSource) load(i int) (*Entry, error) {
 	}
 	defer c.release()
 	e := &Entry{
-		Method: http.MethodGet, Header: http.Header{}, Depth: unknownDepth,
+		Method: http.MethodGet, Header: http.Header{}, Depth: unknownDepth, Conditional: s.items[i].conditional(),
 		Crawl: c.fields.Get(crawlField), Parent: c.fields.Get(parentField), failure: failure(c.fields.Get(failureField)),
 	}
 	if depth, err := strconv.Atoi(c.fields.Get(depthField)); err == nil && depth >= 0 {
@@ -160,10 +160,12 @@ func (s *warcSource) response(i int, method string) (*http.Response, error) {
 		c.release()
 		return nil, s.damage(at, err)
 	}
+	why, stored := c.fields.Get("Warc-Truncated"), c.remaining()
 	content, length := c.body(header)
 	body := &replayBody{
 		r: content, cut: c.incomplete() || s.items[i].overrun, release: c.release,
-		place: func(err error) error { return s.damage(at, err) },
+		brokeOff: why == cutByDisconnect || why == "" && length > stored,
+		place:    func(err error) error { return s.damage(at, err) },
 	}
 	if length >= 0 {
 		body.cut = false // the length tells whether all of it is there

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/spidergate/spidergate/internal/state"
 	"github.com/spidergate/spidergate/internal/traffic"
@@ -37,12 +38,23 @@ type page struct {
 type request struct {
 	ref    traffic.Ref
 	method string
+	// conditional is whether the response holds only for the request's Range or validators.
+	conditional bool
 	// traced is whether the recording gives depth and parent. If not, parent is the Referer.
 	traced bool
 	depth  int
 	parent policy.URL
 	// location is where an untraced request was redirected to.
 	location policy.URL
+}
+
+// telling returns the requests to judge. A 206, 304 or 416 tells nothing beside a whole response.
+func (p *page) telling() []request {
+	whole := map[string]bool{}
+	for _, r := range p.requests {
+		whole[r.method] = whole[r.method] || !r.conditional
+	}
+	return slices.DeleteFunc(slices.Clone(p.requests), func(r request) bool { return r.conditional && whole[r.method] })
 }
 
 // A recordedCrawl is the requests of one crawl, by URL.
@@ -77,7 +89,7 @@ func readCrawls(archive *traffic.Archive, only string) (map[string]*recordedCraw
 }
 
 func newRequest(entry *traffic.Entry) request {
-	r := request{ref: entry.Ref, method: entry.Method, traced: entry.Depth >= 0, depth: max(entry.Depth, 0)}
+	r := request{ref: entry.Ref, method: entry.Method, conditional: entry.Conditional, traced: entry.Depth >= 0, depth: max(entry.Depth, 0)}
 	parent := entry.Parent
 	if !r.traced {
 		parent = entry.Header.Get("Referer")

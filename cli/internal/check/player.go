@@ -25,8 +25,9 @@ type player struct {
 	// unstored is what a look-up of its key finds, in place of asking the store.
 	unstored state.Record
 
-	entry  *traffic.Entry
-	damage error
+	entry    *traffic.Entry
+	brokeOff bool
+	damage   error
 }
 
 func newPlayer(ctx context.Context, archive *traffic.Archive, config policy.Config, o Options) (*player, error) {
@@ -62,6 +63,7 @@ func (p *player) play(ctx context.Context, crawl string, ref traffic.Ref, refere
 	if referer != "" {
 		req.Header.Set("Referer", referer)
 	}
+	p.brokeOff = false
 	resp := p.pipeline.Do(crawl, p.entry.URL, req.WithContext(ctx))
 	return resp, errors.Join(resp.Body.Close(), p.damage)
 }
@@ -72,6 +74,7 @@ func (p *player) RoundTrip(*http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, p.note(err)
 	}
+	p.brokeOff = traffic.BrokeOff(resp)
 	if resp.StatusCode != http.StatusSwitchingProtocols {
 		resp.Body = watchedBody{resp.Body, p}
 	}

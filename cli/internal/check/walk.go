@@ -99,7 +99,7 @@ func (w *walk) visit(ctx context.Context, p *page) error {
 	if p.via != nil && !p.sighted && !p.via.redirects {
 		referer = p.via.url.String()
 	}
-	for _, r := range p.requests {
+	for _, r := range p.telling() {
 		w.decided = false
 		resp, err := w.player.play(ctx, w.name, r.ref, referer)
 		if err != nil {
@@ -141,9 +141,16 @@ func (w *walk) sight(s *state.Sighting, chain uint32) (recorded bool) {
 func (w *walk) decide(d *policy.Decision) {
 	p := w.current
 	w.decided, p.place.depth = true, d.Depth
-	w.add(report.Row{Method: d.Method, URL: p.url.Key(), Outcome: report.Outcome(d.Outcome), BlockedBy: d.BlockedBy,
+	row := w.add(report.Row{Method: d.Method, URL: p.url.Key(), Outcome: report.Outcome(d.Outcome), BlockedBy: d.BlockedBy,
 		Unenforced: d.BlockedBy != "" && !d.Enforced, Status: d.Status, Depth: d.Depth, Priority: d.Priority,
 		Referer: d.Referer, Parent: d.Parent, Reason: d.Reason})
+	// The engine decides on a download by its head, and reading each to its end would be slow.
+	if w.player.brokeOff && d.Outcome == policy.Fetched {
+		row.Outcome, row.Reason = report.Failed, "the body was cut short when it was recorded"
+	}
+	if w.player.entry.Conditional && row.Reason == "" {
+		row.Reason = "only the answer to a Range or validators is recorded, so the whole response is unknown"
+	}
 	p.delivered = p.delivered || d.Outcome == policy.Fetched || d.Outcome != policy.Failed && !d.Enforced
 	p.blockedBy = cmp.Or(d.BlockedBy, p.blockedBy)
 	for _, link := range d.Dropped {
