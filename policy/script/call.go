@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,7 @@ type call struct {
 	req      *policy.Request // on whose behalf; nil in from_crawler and signal handlers
 	response *response
 	steps    uint64
+	hidden   error // the true cause of an error that Starlark words wrongly
 }
 
 func (m *middleware) newCall(req *policy.Request, resp *policy.Response) *call {
@@ -59,7 +61,7 @@ func (c *call) run(links int, code func(*starlark.Thread) error) error {
 	if !ok {
 		return err
 	}
-	if strings.Contains(failed.Msg, "frozen") {
+	if err = withHint(cmp.Or(c.hidden, err)); strings.Contains(failed.Msg, "frozen") {
 		err = fmt.Errorf("%w; hooks run concurrently, so only from_crawler can change what they share", err)
 	}
 	for _, frame := range slices.Backward(failed.CallStack) {

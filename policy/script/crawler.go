@@ -98,7 +98,7 @@ func logAt(name string, level slog.Level) *starlark.Builtin {
 		}
 		message, values := a.positional[0], starlark.Value(a.positional[1:])
 		if len(a.positional) == 2 && a.positional[1].Type() == "dict" {
-			values = a.positional[1]
+			values = formatValues(a.thread, a.positional[1])
 		}
 		if len(a.positional) > 1 {
 			var err error

@@ -20,7 +20,7 @@ var library = newLibrary()
 var notConfigured = function("NotConfigured", func(arguments) (starlark.Value, error) { return nil, policy.ErrNotConfigured })
 
 func newLibrary() starlark.StringDict {
-	encode, decode := sized(starjson.Module.Members["encode"].(*starlark.Builtin), argumentsShown), function("decode", decodeJSON)
+	encode, decode := sized(function("encode", dumpJSON), argumentsShown), function("decode", decodeJSON)
 	all := starlark.StringDict{
 		"Request":       function("Request", newRequest),
 		"NotConfigured": notConfigured,
@@ -34,6 +34,14 @@ func newLibrary() starlark.StringDict {
 	}
 	maps.Copy(all, meters())
 	return all
+}
+
+func dumpJSON(a arguments) (starlark.Value, error) {
+	var value starlark.Value
+	if err := a.unpack("value", &value); err != nil {
+		return nil, err
+	}
+	return encodeJSON(value)
 }
 
 // decodeJSON has encoding/json check the text first. Starlark's decoder has no limit on nesting, and

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -64,7 +65,7 @@ func meters() starlark.StringDict {
 	all := starlark.StringDict{
 		"$+": operandOf("+", false), "$+=": operandOf("+", true), "$*": operandOf("*", false),
 		"$%": function("%", func(a arguments) (starlark.Value, error) {
-			return a.positional[0], charge(a.thread, shownSize(a.positional[0]))
+			return formatValues(a.thread, a.positional[0]), charge(a.thread, shownSize(a.positional[0]))
 		}),
 		"$.": function(".", func(a arguments) (starlark.Value, error) {
 			switch value := a.positional[0].(type) {
@@ -118,6 +119,35 @@ func (o operand) Binary(op syntax.Token, left starlark.Value, _ starlark.Side) (
 		return nil, err
 	}
 	return starlark.Binary(op, left, o.Value)
+}
+
+// namedValues stand to the right of %, and are sized each time that the format names one.
+type namedValues struct {
+	starlark.Mapping
+	thread *starlark.Thread
+	size   float64
+}
+
+func formatValues(thread *starlark.Thread, values starlark.Value) starlark.Value {
+	if mapping, ok := values.(starlark.Mapping); ok {
+		return &namedValues{Mapping: mapping, thread: thread}
+	}
+	return values
+}
+
+// Get leaves its error with the call as well, because % reports any as a missing key.
+func (n *namedValues) Get(key starlark.Value) (starlark.Value, bool, error) {
+	value, found, err := n.Mapping.Get(key)
+	if !found {
+		return nil, false, err
+	}
+	size := shownSize(value)
+	n.size += size
+	if err := cmp.Or(checkSize(n.size), charge(n.thread, size)); err != nil {
+		callOf(n.thread).hidden = err
+		return nil, false, err
+	}
+	return value, true, nil
 }
 
 func repeatedSize(sequence, times starlark.Value) float64 {

@@ -3,7 +3,6 @@ package script
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -62,7 +61,7 @@ func Compile(name, filename, source string) (policy.Definition, error) {
 	options := syntax.FileOptions{Set: true, While: true, TopLevelControl: true, GlobalReassign: true}
 	file, err := options.Parse(filename, source, 0)
 	if err != nil {
-		return policy.Definition{}, withPythonHint(err, source)
+		return policy.Definition{}, withSyntaxHint(err, source)
 	}
 	s := &script{patterns: newPatterns()}
 	if err := s.survey(file); err != nil {
@@ -71,7 +70,7 @@ func Compile(name, filename, source string) (policy.Definition, error) {
 	meter(file)
 	trial := s.newMiddleware(nil, slog.New(slog.DiscardHandler), maxSteps.Default)
 	if s.program, err = starlark.FileProgram(file, trial.predeclared.Has); err != nil {
-		return policy.Definition{}, err
+		return policy.Definition{}, withHint(err)
 	}
 	if err := trial.runTopLevel(); err != nil {
 		return policy.Definition{}, err
@@ -118,27 +117,4 @@ func resemblesHook(name string) bool {
 	}
 	return hookParameters[name] == nil && (strings.HasPrefix(folded, "process") || strings.HasPrefix(folded, "from_") ||
 		slices.ContainsFunc(slices.Collect(maps.Keys(hookParameters)), near))
-}
-
-var pythonHints = map[string]string{
-	"yield":  "Starlark has no yield: collect a list and return it",
-	"raise":  `Starlark has no raise: call fail("why"), or return NotConfigured`,
-	"class":  "Starlark has no classes: write the hooks at the top level",
-	"import": "Starlark has no import: json, re, Request and the like are there already",
-	"try":    "Starlark has no try: test first",
-	"is":     "Starlark has no is: write == None",
-	"global": "Starlark has no global: set self.name in from_crawler",
-}
-
-// withPythonHint adds the remedy to a syntax error on a line that has one of Python's own keywords.
-func withPythonHint(err error, source string) error {
-	bad, ok := errors.AsType[syntax.Error](err)
-	if lines := strings.Split(source, "\n"); ok && bad.Pos.Line > 0 && int(bad.Pos.Line) <= len(lines) {
-		for word := range strings.FieldsSeq(strings.ReplaceAll(lines[bad.Pos.Line-1], ":", " ")) {
-			if hint := pythonHints[word]; hint != "" {
-				return fmt.Errorf("%w; %s", err, hint)
-			}
-		}
-	}
-	return err
 }

@@ -115,7 +115,15 @@ func newMeta(r *request) *table {
 
 func (t *table) Get(key starlark.Value) (starlark.Value, bool, error) {
 	value, err := t.get(text(key))
-	return value, value != nil, err
+	return t.like(key, value), value != nil, err
+}
+
+// like gives a header's value as bytes if it was asked for by bytes, as ported code expects.
+func (t *table) like(key, value starlark.Value) starlark.Value {
+	if s, ok := value.(starlark.String); ok && t.header != nil && key.Type() == "bytes" {
+		return starlark.Bytes(s)
+	}
+	return value
 }
 
 func (t *table) SetKey(key, value starlark.Value) error { return t.set(text(key), value) }
@@ -183,7 +191,7 @@ func (t *table) lookUp(a arguments) (key string, value starlark.Value, err error
 	if err := a.unpack("key", &written, "default?", &fallback); err != nil {
 		return "", nil, err
 	}
-	if value, err = t.get(text(written)); value == nil {
+	if value, _, err = t.Get(written); value == nil {
 		value = fallback
 	}
 	return text(written), value, err
@@ -230,7 +238,11 @@ func (t *table) Attr(name string) (starlark.Value, error) {
 			if err := a.unpack("key", &key); err != nil {
 				return nil, err
 			}
-			return stringList(t.header.Values(text(key))), nil
+			var values []starlark.Value
+			for _, value := range t.header.Values(text(key)) {
+				values = append(values, t.like(key, starlark.String(value)))
+			}
+			return starlark.NewList(values), nil
 		}), nil
 	}
 	return tableMethods.bind(t, name)

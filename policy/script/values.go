@@ -2,10 +2,12 @@ package script
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	starjson "go.starlark.net/lib/json"
 	"go.starlark.net/starlark"
@@ -115,14 +117,57 @@ func toGo(value starlark.Value) (decoded any, err error) {
 	if err := checkSize(shownSize(value)); err != nil {
 		return nil, err
 	}
-	encoded, err := starlark.Call(new(starlark.Thread), starjson.Module.Members["encode"], starlark.Tuple{value}, nil)
+	encoded, err := encodeJSON(value)
 	if err != nil {
-		return nil, fmt.Errorf("%s", err.Error()) // without its thread's call stack, so that it gets the script's
+		return nil, err
 	}
 	decoder := json.NewDecoder(strings.NewReader(text(encoded)))
 	decoder.UseNumber()
 	err = decoder.Decode(&decoded)
 	return decoded, err
+}
+
+// encodeJSON is for a value whose size and nesting have been checked.
+func encodeJSON(value starlark.Value) (starlark.Value, error) {
+	value, err := encodable(value)
+	if err != nil {
+		return nil, err
+	}
+	return starjson.Module.Members["encode"].(*starlark.Builtin).CallInternal(nil, starlark.Tuple{value}, nil)
+}
+
+// encodable copies a value with its bytes as text, and refuses objects. Starlark's encoder would take
+// the methods of either for fields.
+func encodable(value starlark.Value) (_ starlark.Value, err error) {
+	switch value := value.(type) {
+	case starlark.Bytes:
+		if !utf8.ValidString(string(value)) {
+			return nil, errors.New("JSON cannot hold bytes that are not UTF-8; for a page, use response.text")
+		}
+		return starlark.String(value), nil
+	case starlark.IterableMapping:
+		dict := new(starlark.Dict)
+		for _, item := range value.Items() {
+			pair, err := encodable(item)
+			if err == nil {
+				err = dict.SetKey(pair.(starlark.Tuple)[0], pair.(starlark.Tuple)[1])
+			}
+			if err != nil {
+				return nil, fmt.Errorf("at key %.100s: %w", item[0], err)
+			}
+		}
+		return dict, nil
+	case starlark.Iterable:
+		parts := starlark.Tuple(slices.Collect(starlark.Elements(value)))
+		for i := 0; i < len(parts) && err == nil; i++ {
+			parts[i], err = encodable(parts[i])
+		}
+		return parts, err
+	case starlark.String, *namespace:
+	case starlark.HasAttrs:
+		return nil, fmt.Errorf("JSON cannot hold a %s; take text from it, as with .get() or .url", value.Type())
+	}
+	return value, nil
 }
 
 func fromGo(value any) (starlark.Value, error) {

@@ -46,6 +46,10 @@ func TestWhatScriptsSee(t *testing.T) {
 		`[crawler.settings.getint("NONE", 4), crawler.settings.getlist("NONE")]`:               `[4,[]]`,
 		`[crawler.settings.getbool("ENFORCE"), crawler.settings.getfloat("DOWNLOAD_TIMEOUT")]`: `[true,180]`,
 		`[urlparse(response.url).hostname, urlparse(response.url).query]`:                      `["a.test","q=1"]`,
+		`[response.headers.get(b"X-Many") == b"2", response.headers[b"x-many"] == b"2"]`:       `[true,true]`,
+		`[type(response.headers.getlist(k)[0]) for k in [b"X-Many", "X-Many"]]`:                `["bytes","string"]`,
+		`[{b"k": (response.body[:9],)}, json.dumps([b"a"])]`:                                   `[{"k":["<!doctype"]},"[\"a\"]"]`,
+		`["%(a)s%(a)s%(n)d" % {"a": "x", "n": 1}, "%s" % {"a": 1}]`:                            `["xx1","{\"a\": 1}"]`,
 		`response.json(default = "html")`:                                                      `"html"`,
 		`json.loads(json.dumps({"a": [1, None]}))`:                                             `{"a":[1,null]}`,
 	} {
