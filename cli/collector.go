@@ -11,7 +11,7 @@ import (
 // percentage serves: with a few megabytes live, Go's default collects all the time, and with the page
 // budget full, it would double the process.
 func paceCollector() {
-	const leastHeadroom, leastPercent, mostPercent = 12 << 20, 25, 400
+	const leastHeadroom, leastPercent, mostPercent = 10 << 20, 25, 400
 	if os.Getenv("GOGC") != "" {
 		return
 	}

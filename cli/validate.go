@@ -49,8 +49,8 @@ func (s *setup) check() error {
 }
 
 func (c *config) checkState() error {
-	if c.State.CacheURLs < 1 {
-		return fmt.Errorf("state.cache_urls: got %d, want 1 or more", c.State.CacheURLs)
+	if c.State.CacheURLs < 1 || c.State.CacheURLs > 1e9 {
+		return fmt.Errorf("state.cache_urls: got %d, want 1 to 1000000000", c.State.CacheURLs)
 	}
 	if c.State.RedisURL == "" {
 		return nil

@@ -159,7 +159,7 @@ func TestTheEnvironmentsProxyIsIgnored(t *testing.T) {
 }
 
 func TestWatchingForAHangUpLosesNoRequest(t *testing.T) {
-	onRoutes(t, []route{allRoutes[0], allRoutes[1]}, func(t *testing.T, via route) {
+	onRoutes(t, http1Crawlers, func(t *testing.T, via route) {
 		arrived := make(chan struct{}, 1)
 		r := start(t, setup{route: via, handler: func(w http.ResponseWriter, req *http.Request) {
 			if req.URL.Path == "/slow" {

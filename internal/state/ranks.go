@@ -6,8 +6,7 @@ import (
 )
 
 // A rankTable remembers, for links that were written, that something at least so good is durable. That
-// lets repeats be skipped. Every link of every page asks it, so it takes no lock, and the processor
-// can wait for many of its cache misses at once.
+// lets repeats be skipped. Every link of every page asks it, so it takes no lock.
 //
 // An entry is the top of a URL's hash, above its short rank. The bottom of the hash picks the set.
 type rankTable []rankSet
@@ -33,6 +32,15 @@ func (t rankTable) set(hash uint64) *rankSet {
 	// Reversing the bytes puts the bits that the entry lacks where they weigh most.
 	set, _ := bits.Mul64(bits.ReverseBytes64(hash), uint64(len(t)))
 	return &t[set]
+}
+
+// warm brings the sets of some URLs into the processor's cache. In a loop this short the misses overlap.
+func (t rankTable) warm(hashes []uint64) {
+	for _, hash := range hashes {
+		if len(t) > 0 {
+			t.set(hash)[0].Load()
+		}
+	}
 }
 
 // covers reports whether a sighting at least as good as rank is durable.

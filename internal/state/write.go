@@ -24,6 +24,7 @@ type pageWriter struct {
 	batch *Batch
 	out   *pebble.Batch
 
+	hashes     []uint64 // of Batch.Links
 	fresh      []freshLink
 	slots      []int32  // a hash table of places in fresh, counted from 1
 	changed    []uint64 // the cached records that the write makes stale, besides those of fresh
@@ -155,8 +156,13 @@ func (w *pageWriter) addLinks() error {
 // findFresh keeps the best sighting of each link that the cache does not cover.
 func (w *pageWriter) findFresh() {
 	links := w.batch.Links
+	w.hashes = w.hashes[:0]
 	for i := range links {
-		link := freshLink{hash: w.crawl.hash(links[i].Key), rank: links[i].rank(), index: int32(i)}
+		w.hashes = append(w.hashes, w.crawl.hash(links[i].Key))
+	}
+	w.crawl.engine.cache.ranks.warm(w.hashes)
+	for i := range links {
+		link := freshLink{hash: w.hashes[i], rank: links[i].rank(), index: int32(i)}
 		if w.crawl.engine.cache.ranks.covers(link.hash, link.rank) {
 			continue
 		}
