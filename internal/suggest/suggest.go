@@ -20,5 +20,5 @@ func Unknown(kind, name string, valid iter.Seq[string]) error {
 			nearest, least = candidate, distance
 		}
 	}
-	return fmt.Errorf("unknown %s; did you mean %s?", kind, nearest) //nolint:staticcheck // it is a question
+	return fmt.Errorf("unknown %s; did you mean %s?", kind, nearest)
 }
