@@ -98,7 +98,8 @@ func (svc *service) start(ctx context.Context, openStore storeOpener, recordings
 
 	var listeners []net.Listener
 	for _, g := range append(svc.gateways(), gateway{key: "admin.listen", address: svc.Admin.Listen}) {
-		ln, err := net.Listen("tcp", g.address)
+		// The proxy turns TCP keep-alive on where it needs it, and the API's event stream has a heartbeat.
+		ln, err := (&net.ListenConfig{KeepAlive: -1}).Listen(ctx, "tcp", g.address)
 		if err != nil {
 			return within(g.key, err)
 		}

@@ -172,6 +172,14 @@ func (c *client) Close() error {
 	return c.Conn.Close()
 }
 
+// keepAlive has the kernel notice a crawler that vanishes. Timeouts do that for all but endless
+// responses, so listeners need not spend system calls on it for every connection.
+func (c *client) keepAlive() {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true}) // it fails only on a closed connection
+	}
+}
+
 // reset hangs up so that the crawler sees an error, where a plain close would end a body.
 func (c *client) reset() {
 	if tcp, ok := c.Conn.(*net.TCPConn); ok {

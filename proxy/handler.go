@@ -58,6 +58,7 @@ func (v *visit) RoundTrip(req *http.Request, _ *goproxy.ProxyCtx) (*http.Respons
 		v.Header().Set("Connection", "close") // the rest of the upload stands before the next request
 	}
 	if v.endless {
+		v.client.keepAlive()
 		v.stopOnShutdown = context.AfterFunc(v.server.draining, func() { v.cancel(errShuttingDown) })
 	}
 	return resp, nil

@@ -27,6 +27,7 @@ type http1Conn struct {
 	lastHead      atomic.Int64 // the count at which unframed was set
 
 	hangUp hangUpWatch
+	left   atomic.Bool // the crawler closed the connection between requests
 }
 
 const (
@@ -40,6 +41,14 @@ func newHTTP1Conn(c net.Conn, beneath *client) *http1Conn {
 }
 
 func (c *http1Conn) client() *client { return c.beneath }
+
+// Close spares TLS's goodbye to a crawler that has already left.
+func (c *http1Conn) Close() error {
+	if c.left.Load() {
+		return c.beneath.Close()
+	}
+	return c.Conn.Close()
+}
 
 // CloseWrite is asked for by net/http.
 func (c *http1Conn) CloseWrite() error {
@@ -61,6 +70,7 @@ func (c *http1Conn) Read(p []byte) (n int, err error) {
 	}
 	if len(c.ready) == 0 && c.bodyLeft == 0 && !c.unframed {
 		if err := c.readHead(); err != nil {
+			c.left.Store(isEnd(err))
 			return 0, err
 		}
 		if c.heads++; c.unframed {

@@ -32,9 +32,10 @@ const tlsHandshakeRecord = 0x16
 func (s *Server) intercept(req *http.Request, hijacked net.Conn, _ *goproxy.ProxyCtx) {
 	v := req.Context().Value(visitKey{}).(*visit)
 	c := v.client
-	c.unread = append(v.readAhead(), hijacked.(*http1Conn).unread()...)
+	outside := hijacked.(*http1Conn)
+	c.unread = append(v.readAhead(), outside.unread()...)
 	c.tunnel = &tunnel{crawl: strings.Clone(v.crawl), root: v.url}
-	inside, err := s.openTunnel(c, req.Host)
+	inside, err := s.openTunnel(c, req.Host, outside.buffer[:cap(outside.buffer)])
 	if err != nil {
 		s.distrust.noteFailedHandshake(c, err)
 		c.Close()
@@ -43,19 +44,19 @@ func (s *Server) intercept(req *http.Request, hijacked net.Conn, _ *goproxy.Prox
 	s.tunnels.give(inside)
 }
 
-func (s *Server) openTunnel(c *client, authority string) (net.Conn, error) {
+// openTunnel reads the first bytes into spare, which is the CONNECT's own buffer.
+func (s *Server) openTunnel(c *client, authority string, spare []byte) (net.Conn, error) {
 	// Browsers open tunnels before they need them, so the first byte may be long in coming.
 	_ = c.SetReadDeadline(time.Now().Add(s.pipeline.limits.ClientTimeout))
 	if _, err := io.WriteString(c, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
 		return nil, err
 	}
 	if len(c.unread) == 0 {
-		first := make([]byte, 2048)
-		n, err := c.Read(first)
+		n, err := c.Read(spare)
 		if err != nil {
 			return nil, err
 		}
-		c.unread = first[:n]
+		c.unread = spare[:n]
 	}
 	if c.unread[0] != tlsHandshakeRecord { // as for ws://, and clients that tunnel everything
 		var err error
