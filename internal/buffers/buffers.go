@@ -9,7 +9,7 @@ import (
 
 const (
 	smallest      = 8 << 10
-	largestPooled = 4 << 20
+	largestPooled = 16 << 20
 )
 
 // A Buffer is bytes whose capacity is a power of two, unless it is too large to be pooled.

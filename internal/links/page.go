@@ -107,7 +107,7 @@ func (p *Page) clearResults() {
 
 // The largest buffers that a pooled Page keeps.
 const (
-	maxPooledLinks = 8 << 10
+	maxPooledLinks = 20_000
 	maxPooledBytes = 64 << 10
 )
 
