@@ -95,6 +95,7 @@ require("tls").connect({host, port, servername: "a.test"}, function () { console
 }
 
 func TestRunExitStatus(t *testing.T) {
+	testenv.Program(t, "sh")
 	t.Parallel()
 	for _, tt := range []struct {
 		name   string
@@ -118,6 +119,7 @@ func TestRunExitStatus(t *testing.T) {
 }
 
 func TestRunLeavesStdinAndStdoutAlone(t *testing.T) {
+	testenv.Program(t, "cat")
 	t.Parallel()
 	const input = "bytes\x00\xff\r\n"
 	cmd := rig.Command(t, "run", "cat")
