@@ -3,9 +3,9 @@ package policy
 import (
 	"context"
 	"net/http"
-	"regexp"
 	"slices"
 
+	"github.com/spidergate/spidergate/internal/links"
 	"github.com/spidergate/spidergate/internal/state"
 	"github.com/spidergate/spidergate/internal/urls"
 )
@@ -20,7 +20,7 @@ func (x *Exchange) record(ctx context.Context, h *harvest, delivered bool) error
 			h.added, h.sightings = append(h.added, next), x.appendRedirectAsides(h.sightings, next)
 		}
 	} else if refresh := resp.reply.Header["Refresh"]; len(refresh) > 0 {
-		if target, err := req.URL.Resolve(refreshTarget(refresh[0])); err == nil && target.Key() != req.URL.Key() {
+		if target, err := req.URL.Resolve(string(links.RefreshTarget([]byte(refresh[0])))); err == nil && target.Key() != req.URL.Key() {
 			h.added = append(h.added, new(Request))
 			resp.follow(h.added[len(h.added)-1], target, Refresh)
 		}
@@ -60,15 +60,6 @@ func (x *Exchange) keepOutOfCrawl(batch *state.Batch, sightings []state.Sighting
 		sightings[i].Barred, sightings[i].Queued = true, false
 	}
 	return slices.DeleteFunc(sightings, func(s state.Sighting) bool { return s.Key == batch.Key })
-}
-
-var refreshHeader = regexp.MustCompile(`(?i)^\s*[\d.]+\s*[;,\s]\s*(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))`)
-
-func refreshTarget(header string) string {
-	if parts := refreshHeader.FindStringSubmatch(header); parts != nil {
-		return parts[1] + parts[2] + parts[3]
-	}
-	return ""
 }
 
 func (x *Exchange) newBatch() *state.Batch {

@@ -35,7 +35,7 @@ func NewPipeline(engine *policy.Engine, transport http.RoundTripper, limits Limi
 // Do answers req, whose URL is target, as it would a crawler. Refusals and failures are responses too.
 // The caller closes the body.
 func (p *Pipeline) Do(crawl string, target policy.URL, req *http.Request) *http.Response {
-	f := &flow{crawl: crawl, url: target, target: target.String()[len(target.Origin()):]}
+	f := &flow{crawl: crawl, url: target, target: target.Target()}
 	req = req.WithContext(f.begin(req.Context(), p))
 	f.aim(req)
 	resp := f.judge(req)

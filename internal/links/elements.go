@@ -188,7 +188,7 @@ func (p *Page) meta() {
 		return
 	}
 	if is(bytes.TrimSpace(p.value(atHTTPEquiv)), "refresh") {
-		p.add(Link{Kind: Refresh}, refreshTarget(p.value(atContent)))
+		p.add(Link{Kind: Refresh}, RefreshTarget(p.value(atContent)))
 	}
 	switch name := bytes.TrimSpace(p.value(atName)); {
 	case is(name, "referrer"):
@@ -206,8 +206,8 @@ func (p *Page) meta() {
 // colonSpace finds the gap in "max-image-preview: none", whose "none" is no rule of its own.
 var colonSpace = regexp.MustCompile(`:\s+`)
 
-// refreshTarget returns the URL in content such as "5; url='next.html'", or nothing.
-func refreshTarget(content []byte) []byte {
+// RefreshTarget returns the URL in a meta refresh or Refresh header such as "5; url='next.html'", or nothing.
+func RefreshTarget(content []byte) []byte {
 	content = bytes.TrimLeft(content, spaces)
 	rest := bytes.TrimLeft(content, "0123456789.")
 	if len(rest) == 0 || len(rest) == len(content) || strings.IndexByte(spaces+";,", rest[0]) < 0 {

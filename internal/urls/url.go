@@ -70,6 +70,9 @@ func (u URL) Scheme() string { return strings.TrimSuffix(u.text[:u.hostAt], "://
 // Origin returns the scheme and authority, such as "https://example.com:8443".
 func (u URL) Origin() string { return u.text[:u.pathAt] }
 
+// Target returns the path and query, as a request line has them.
+func (u URL) Target() string { return u.text[u.pathAt:] }
+
 // Authority returns the host and any port but the default, as a Host header has them.
 func (u URL) Authority() string { return u.text[u.hostAt:u.pathAt] }
 

@@ -79,7 +79,7 @@ func (m *robotsTxt) Judge(req *policy.Request) error {
 		return nil
 	}
 	if entry, rules := m.known(req); rules != nil && rules.Size <= maxRulesForLinks {
-		if rule := rules.Forbidding(targetOf(req.URL)); rule != nil && entry.IsFresh() {
+		if rule := rules.Forbidding(req.URL.Target()); rule != nil && entry.IsFresh() {
 			m.forbidden.Inc(req)
 			return disallowed(rule)
 		}
@@ -139,7 +139,7 @@ func (m *robotsTxt) check(onBehalfOf *policy.Request, entry *robots.Entry, targe
 		verdict.Origin, _ = errors.AsType[policy.OriginError](entry.Err)
 		return verdict
 	}
-	if rule := entry.For(agent).Forbidding(targetOf(target)); rule != nil {
+	if rule := entry.For(agent).Forbidding(target.Target()); rule != nil {
 		m.forbidden.Inc(onBehalfOf)
 		return disallowed(rule)
 	}
@@ -152,6 +152,3 @@ func disallowed(rule *robots.Rule) *policy.Verdict {
 			return fmt.Sprintf("%s/robots.txt has the rule Disallow: %.200s", req.URL.Origin(), rule.Pattern)
 		}}
 }
-
-// targetOf returns the path and query.
-func targetOf(u policy.URL) string { return u.String()[len(u.Origin()):] }
