@@ -92,6 +92,18 @@ func after(b []byte, pos int, text string) int {
 }
 
 func indexClass(b []byte, pos int, class uint8) int {
+	// Every letter has this bit, and no byte with a class does. So a name is passed over in one step.
+	const letterBit = lowBits << 6
+	for pos+8 <= len(b) {
+		others := letterBit &^ binary.LittleEndian.Uint64(b[pos:])
+		if others == 0 {
+			pos += 8
+		} else if pos += bits.TrailingZeros64(others) / 8; classes[b[pos]]&class != 0 {
+			return pos
+		} else {
+			pos++
+		}
+	}
 	for pos < len(b) && classes[b[pos]]&class == 0 {
 		pos++
 	}
@@ -116,9 +128,12 @@ func zeroBytes(word uint64) uint64 {
 	return ^(word&^highBits + ^uint64(highBits) | word) & highBits
 }
 
-// lastIndex is bytes.LastIndexByte, which would go a byte at a time.
-func lastIndex(b []byte, c byte) int {
+// lastIndex returns the index of the last c in b, or any number below from if there is none from there on.
+func lastIndex(b []byte, from int, c byte) int {
 	for ; len(b) >= 8; b = b[:len(b)-8] {
+		if len(b) <= from {
+			return -1
+		}
 		if found := zeroBytes(binary.LittleEndian.Uint64(b[len(b)-8:]) ^ lowBits*uint64(c)); found != 0 {
 			return len(b) - 1 - bits.LeadingZeros64(found)/8
 		}
@@ -127,15 +142,17 @@ func lastIndex(b []byte, c byte) int {
 }
 
 // isPlain reports whether b is all ASCII without NUL, and so reads the same in any encoding.
-func isPlain(b []byte) bool {
+func isPlain(b []byte) bool { return isPlainWithout(b, 0) }
+
+// isPlainWithout reports whether b is plain, and has no c.
+func isPlainWithout(b []byte, c byte) bool {
 	if len(b) < 8 {
-		return !slices.ContainsFunc(b, func(c byte) bool { return c-1 >= 0x7f })
+		return !slices.ContainsFunc(b, func(each byte) bool { return each-1 >= 0x7f || each == c })
 	}
-	word := binary.LittleEndian.Uint64(b[len(b)-8:])
-	seen := word | (word - lowBits)
+	odd := func(word uint64) uint64 { return word | (word - lowBits) | (word ^ lowBits*uint64(c) - lowBits) }
+	seen := odd(binary.LittleEndian.Uint64(b[len(b)-8:]))
 	for ; len(b) > 8; b = b[8:] {
-		word = binary.LittleEndian.Uint64(b)
-		seen |= word | (word - lowBits)
+		seen |= odd(binary.LittleEndian.Uint64(b))
 	}
 	return seen&highBits == 0
 }

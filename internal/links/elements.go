@@ -76,33 +76,33 @@ func elementNamed(name []byte) element {
 func (p *Page) element(name element, foreign bool) {
 	first := len(p.Links)
 	if foreign && (name == elImage || name == elScript || name == elUse) {
-		p.addAttribute(Link{Kind: Embed}, p.tag.href(foreign))
+		p.addAttribute(Role{Kind: Embed}, p.tag.href(foreign))
 	}
 	switch name {
 	case elA, elArea:
-		link, _ := p.relation()
-		link.Kind, link.hasText = Anchor, name == elA
-		p.addAttribute(link, p.tag.href(foreign))
+		role, _ := p.relation()
+		role.Kind, role.hasText = Anchor, name == elA
+		p.addAttribute(role, p.tag.href(foreign))
 	case elLink:
-		if link, fetched := p.relation(); fetched {
-			p.addAttribute(link, atHref)
-			if link.Kind == Embed {
+		if role, fetched := p.relation(); fetched {
+			p.addAttribute(role, atHref)
+			if role.Kind == Embed {
 				p.addSrcset(atImageSrcset)
 			}
 		}
 	case elImage, elSource:
-		p.addAttribute(Link{Kind: Embed}, atSrc)
+		p.addAttribute(Role{Kind: Embed}, atSrc)
 		p.addSrcset(atSrcset)
 	case elIframe, elScript:
-		p.addAttribute(Link{Kind: Embed}, atSrc)
+		p.addAttribute(Role{Kind: Embed}, atSrc)
 	case elMedia:
-		p.addAttribute(Link{Kind: Embed}, atSrc)
-		p.addAttribute(Link{Kind: Embed}, atPoster)
+		p.addAttribute(Role{Kind: Embed}, atSrc)
+		p.addAttribute(Role{Kind: Embed}, atPoster)
 	case elObject:
-		p.addAttribute(Link{Kind: Embed}, atData)
+		p.addAttribute(Role{Kind: Embed}, atData)
 	case elInput:
 		if is(p.value(atType), "image") {
-			p.addAttribute(Link{Kind: Embed}, atSrc)
+			p.addAttribute(Role{Kind: Embed}, atSrc)
 		}
 	case elMeta:
 		p.meta()
@@ -128,9 +128,9 @@ func (t *tag) href(foreign bool) attribute {
 }
 
 // relation reads the rel attribute. fetched says that a link element with it leads somewhere.
-func (p *Page) relation() (link Link, fetched bool) {
+func (p *Page) relation() (role Role, fetched bool) {
 	if !p.tag.has(atRel) {
-		return link, false
+		return role, false
 	}
 	var folded keyword
 	rel := p.value(atRel)
@@ -138,9 +138,9 @@ func (p *Page) relation() (link Link, fetched bool) {
 		end := indexClass(rel, pos, space)
 		switch string(folded.fold(rel[pos:end])) {
 		case "nofollow":
-			link.NoFollow = true
+			role.NoFollow = true
 		case "noreferrer":
-			link.NoReferrer = true
+			role.NoReferrer = true
 		case "alternate", "amphtml", "appendix", "archives", "author", "bookmark", "canonical",
 			"chapter", "contents", "copyright", "first", "glossary", "help", "home", "index", "last",
 			"license", "me", "next", "prerender", "prev", "previous", "privacy-policy", "search",
@@ -151,11 +151,11 @@ func (p *Page) relation() (link Link, fetched bool) {
 		case "apple-touch-icon", "apple-touch-icon-precomposed", "apple-touch-startup-image",
 			"fluid-icon", "icon", "image_src", "manifest", "mask-icon", "modulepreload",
 			"preload", "stylesheet":
-			link.Kind, fetched = Embed, true
+			role.Kind, fetched = Embed, true
 		}
 		pos = skipSpace(rel, end)
 	}
-	return link, fetched
+	return role, fetched
 }
 
 // addSrcset adds each image of a list such as "a.png 1x, b,c.png 2x".
@@ -170,7 +170,7 @@ func (p *Page) addSrcset(a attribute) {
 		}
 		end := indexClass(list, 0, space)
 		href := bytes.TrimRight(list[:end], ",")
-		p.add(Link{Kind: Embed}, href)
+		p.add(Role{Kind: Embed}, href)
 		if len(href) == end {
 			for ; end < len(list) && list[end] != ','; end++ {
 				if list[end] == '(' {
@@ -188,7 +188,7 @@ func (p *Page) meta() {
 		return
 	}
 	if is(bytes.TrimSpace(p.value(atHTTPEquiv)), "refresh") {
-		p.add(Link{Kind: Refresh}, RefreshTarget(p.value(atContent)))
+		p.add(Role{Kind: Refresh}, RefreshTarget(p.value(atContent)))
 	}
 	switch name := bytes.TrimSpace(p.value(atName)); {
 	case is(name, "referrer"):

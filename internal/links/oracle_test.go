@@ -49,7 +49,7 @@ func parserLinks(t testing.TB, text string) (found linkSet, bases int) {
 			local := kind == Embed && (trimmed == "" || trimmed[0] == '#') ||
 				strings.Contains(href, "#") && u.Key() == pageURL.Key()
 			if ok && err == nil && !local {
-				found[describe(Link{Kind: kind, URL: u})] = true
+				found[describe(Link{Role: Role{Kind: kind}, URL: u})] = true
 			}
 			return ok
 		}

@@ -31,14 +31,19 @@ type Link struct {
 	URL urls.URL
 	// Aliases are the look-up keys of other URLs that crawlers make of the same href.
 	Aliases []string
-	Kind    Kind
-	// NoFollow and NoReferrer report the rel attribute's tokens of those names.
-	NoFollow, NoReferrer bool
-	hasText              bool // the element is an a
+	Role
 	// ReferrerPolicy is the referrerpolicy attribute in lower case, or "".
 	ReferrerPolicy string
 
 	attrs span // from the end of the tag's name to the end of the tag
+}
+
+// Role is what a link's element and its rel attribute make of it.
+type Role struct {
+	Kind Kind
+	// NoFollow and NoReferrer report the rel attribute's tokens of those names.
+	NoFollow, NoReferrer bool
+	hasText              bool // the element is an a
 }
 
 // ErrTooManyLinks means that a page has more links than allowed, or that their URLs together are

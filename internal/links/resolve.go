@@ -31,6 +31,9 @@ func (p *Page) value(a attribute) []byte {
 
 func (p *Page) decodeValue(a attribute, bareEntities bool) (value []byte, sawBare bool) {
 	value = p.tag.values[a].of(p.doc)
+	if isPlainWithout(value, '&') {
+		return value, false
+	}
 	if !isPlain(value) {
 		value = p.toUTF8(value)
 	}
@@ -46,12 +49,12 @@ func (p *Page) lowerValue(a attribute) string {
 }
 
 // addAttribute adds the link that an attribute of the current tag holds, if any.
-func (p *Page) addAttribute(link Link, a attribute) {
+func (p *Page) addAttribute(role Role, a attribute) {
 	if !p.tag.has(a) {
 		return
 	}
 	href, sawBare := p.decodeValue(a, true)
-	if !p.add(link, href) || !sawBare {
+	if !p.add(role, href) || !sawBare {
 		return
 	}
 	// Browsers read "&reg_id" as "®_id". Crawlers on libxml2 take it as its author meant.
@@ -69,35 +72,36 @@ func (p *Page) addAttribute(link Link, a attribute) {
 }
 
 // add resolves href and appends it as a link of the current tag, if it leads to another resource.
-func (p *Page) add(link Link, href []byte) bool {
+func (p *Page) add(role Role, href []byte) bool {
 	start := skipSpace(href, 0)
-	if start == len(href) && link.Kind != Anchor {
+	if start == len(href) && role.Kind != Anchor {
 		return false
 	}
 	// Under a base, an anchor to "#x" leaves the page.
-	if start < len(href) && href[start] == '#' && (!p.hasBase || link.Kind != Anchor) {
+	if start < len(href) && href[start] == '#' && (!p.hasBase || role.Kind != Anchor) {
 		return false
 	}
 	if !p.spend(max(0, p.baseLength-freeBaseBytes)) {
 		return false
 	}
-	var err error
-	if link.URL, err = p.resolve(href); err != nil || !p.spend(len(link.URL.String())) {
+	target, err := p.resolve(href)
+	if err != nil || !p.spend(len(target.String())) {
 		return false
 	}
-	if bytes.IndexByte(href, '#') >= 0 && link.URL.Key() == p.url.Key() {
+	if target.Key() == p.url.Key() && bytes.IndexByte(href, '#') >= 0 {
 		return false
 	}
 	if p.maxLinks > 0 && len(p.Links) == p.maxLinks {
 		p.stop = ErrTooManyLinks
 		return false
 	}
-	link.Aliases = p.resolver.Aliases(nil, href, link.URL)
+	p.Links = append(p.Links, Link{})
+	link := &p.Links[len(p.Links)-1]
+	link.URL, link.Role, link.attrs = target, role, span{p.tag.name.end, p.tag.end}
+	link.Aliases = p.resolver.Aliases(nil, href, target)
 	for _, key := range link.Aliases {
 		p.spend(len(key))
 	}
-	link.attrs = span{p.tag.name.end, p.tag.end}
-	p.Links = append(p.Links, link)
 	return true
 }
 

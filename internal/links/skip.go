@@ -29,12 +29,17 @@ var candidates = func() (table [3][256]uint32) {
 	return table
 }()
 
-// skipToCandidate finds the next '<' that may open a comment or a known element, starting in text
+// A skipper serves one walk through a document.
+type skipper struct {
+	apostrophe int // there is none between the last search and here; most markup has few
+}
+
+// toCandidate finds the next '<' that may open a comment or a known element, starting in text
 // at from. Most tags are neither, and leaving them unread is most of the scanner's speed.
 //
 // The '<' could lie inside one of the tags passed over. It certainly does not if a '>' follows the
 // previous '<' and no quoted value can be open there. Otherwise the caller must read each tag.
-func skipToCandidate(doc []byte, from int) (pos int, certain bool) {
+func (s *skipper) toCandidate(doc []byte, from int) (pos int, certain bool) {
 	previous := -1
 	for pos = from; ; pos++ {
 		if pos+3 >= len(doc) {
@@ -62,18 +67,18 @@ func skipToCandidate(doc []byte, from int) (pos int, certain bool) {
 			return pos, false
 		}
 	}
-	skipped := doc[from:closed]
-	return pos, !mayEndInValue(skipped, '"') && !mayEndInValue(skipped, '\'')
+	if s.apostrophe <= from {
+		s.apostrophe = indexFrom(doc, from, '\'')
+	}
+	skipped := doc[:closed]
+	return pos, !mayEndInValue(skipped, from, '"') && (s.apostrophe >= closed || !mayEndInValue(skipped, from, '\''))
 }
 
-// mayEndInValue reports whether the last quote in markup follows an '=', as an opening one does.
-func mayEndInValue(markup []byte, quote byte) bool {
-	if bytes.IndexByte(markup, quote) < 0 {
-		return false
-	}
-	i := lastIndex(markup, quote) - 1
-	for i >= 0 && isSpace(markup[i]) {
+// mayEndInValue reports whether the last quote in markup[from:] follows an '=', as an opening one does.
+func mayEndInValue(markup []byte, from int, quote byte) bool {
+	i := lastIndex(markup, from, quote) - 1
+	for i >= from && isSpace(markup[i]) {
 		i--
 	}
-	return i >= 0 && markup[i] == '='
+	return i >= from && markup[i] == '='
 }

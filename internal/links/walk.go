@@ -7,17 +7,20 @@ import "bytes"
 func (p *Page) walk(visit func(name element, foreign bool)) {
 	doc := p.doc
 	p.stop, p.open = nil, p.open[:0]
+	var skip skipper
 	readUntil := -1 // no skipping up to here
 	for pos := 0; pos < len(doc) && p.stop == nil; {
 		if pos > readUntil && len(p.open) == 0 {
-			next, certain := skipToCandidate(doc, pos)
+			next, certain := skip.toCandidate(doc, pos)
 			if certain {
 				pos = next
 			} else {
 				readUntil = next
 			}
 		}
-		pos = indexFrom(doc, pos, '<')
+		if pos < len(doc) && doc[pos] != '<' {
+			pos = indexFrom(doc, pos, '<')
+		}
 		switch {
 		case opensStartTag(doc, pos):
 			pos = p.startTag(pos, visit)

@@ -9,7 +9,7 @@ import (
 )
 
 // class is a set of facts about a byte, or about any of the bytes of a string.
-type class uint8
+type class uint16
 
 const (
 	escapedInPath class = 1 << iota
@@ -20,6 +20,9 @@ const (
 	backslash
 	tabOrNewline
 	nonASCII
+	questionMark
+	slash
+	dotOrSlash // the bit after slash, for verbatimEnd
 )
 
 var classes = func() (table [256]class) {
@@ -36,6 +39,9 @@ var classes = func() (table [256]class) {
 			backslash:      i == '\\',
 			tabOrNewline:   in("\t\n\r"),
 			nonASCII:       i >= utf8.RuneSelf,
+			questionMark:   i == '?',
+			slash:          i == '/',
+			dotOrSlash:     in("./"),
 		} {
 			if holds {
 				table[i] |= c

@@ -55,11 +55,11 @@ func appendOrigin(buf []byte, secure bool, authority string) ([]byte, layout, er
 		}
 		host, port = parsed.host, parsed.port
 	}
-	var at layout
+	at := layout{port: defaultPort(secure)}
 	if secure {
-		buf, at.port = append(buf, httpsPrefix...), 443
+		buf = append(buf, httpsPrefix...)
 	} else {
-		buf, at.port = append(buf, httpPrefix...), 80
+		buf = append(buf, httpPrefix...)
 	}
 	at.hostAt = uint16(len(buf))
 	buf = append(buf, host...)
@@ -72,6 +72,13 @@ func appendOrigin(buf []byte, secure bool, authority string) ([]byte, layout, er
 }
 
 const noPort = -1
+
+func defaultPort(secure bool) uint16 {
+	if secure {
+		return 443
+	}
+	return 80
+}
 
 // cutPlainAuthority accepts a host that the Standard only puts in lower case: an ASCII name that
 // cannot be an IPv4 address. That includes bad punycode such as "xn--", which the library refuses.

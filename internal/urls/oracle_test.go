@@ -13,6 +13,7 @@ import (
 
 var bases = []string{
 	"", "http://a.test/", "https://a.test:8443/b/c/d.html?q=1", "http://[::1]/b//%7e|/?", "https://a.test/b/c/",
+	"http://a.test/b//c/d", "http://a.test/b/?",
 }
 
 var acePrefix = regexp.MustCompile(`(?i)x\s*n\s*-\s*-`)
@@ -67,13 +68,14 @@ func checkResolve(t *testing.T, r *Resolver, baseText, href string) {
 }
 
 func TestResolveEqualsLibrary(t *testing.T) {
-	starts := []string{"", "", "", "/", "//", "http://", "https://", "HTTP:", "https:", "http:/", "//a.test", "//b.test:", "../"}
+	starts := []string{"", "", "", "/", "//", "http://", "https://", "HTTP:", "https:", "http:/", "//a.test", "//b.test:", "../",
+		"https://a.test/", "http://b.test/", "//a.test/", "../../"}
 	pieces := append(strings.Fields(`/ / / / // \ . .. ./ ../ /. /.. %2e %2E%2e ? ? # : @ a b.test Z 0 1 80 443 65536 0x
-		% %4 %41 %2f %zz é ß 中 xn-- xn--bcher-kva [::1] [ ] - _ ~ + | ^ ' " < { & = ; http: ftp:`),
+		% %4 %41 %2f %2F %C3 %2E %zz é ß 中 xn-- xn--bcher-kva [::1] [ ] - _ ~ + | ^ ' " < { & = ; http: ftp:`),
 		" ", "\t", "\n", "\x00", "\x7f", "`", "\xe9")
 	random := rand.New(rand.NewPCG(1, 2))
 	var r Resolver
-	for range 40_000 {
+	for range 80_000 {
 		href := starts[random.IntN(len(starts))]
 		for range random.IntN(8) {
 			href += pieces[random.IntN(len(pieces))]
@@ -85,7 +87,7 @@ func TestResolveEqualsLibrary(t *testing.T) {
 func TestEveryByteEqualsLibrary(t *testing.T) {
 	var r Resolver
 	for c := range rune(256) {
-		for _, shape := range []string{"_", "a_b:c", "/a_b", "?a_b", "//a_b.test", "//a._", "//a:1_", "//a_@b", "/%_0"} {
+		for _, shape := range []string{"_", "a_b:c", "/a_b", "?a_b", "//a_b.test", "//a._", "//a:1_", "//a_@b", "/%_0", "//a_b.test/", "//a._/", "/%2_", "/a/_", "_a", "../_a"} {
 			checkResolve(t, &r, bases[2], strings.Replace(shape, "_", string(c), 1))
 		}
 	}

@@ -11,9 +11,13 @@ import (
 const (
 	httpPrefix  = "http://"
 	httpsPrefix = "https://"
+	maxURL      = 1 << 30 // offsets have 32 bits
 )
 
-var errRelative = errors.New("not an absolute URL: it needs http:// or https://")
+var (
+	errRelative = errors.New("not an absolute URL: it needs http:// or https://")
+	errLongURL  = errors.New("the URL is longer than 1 GiB")
+)
 
 // reference is an href cut into its parts, with no fragment or user info.
 type reference struct {
@@ -144,28 +148,27 @@ func (ref *reference) isPathRelative() bool {
 func (ref *reference) resolve(base *URL, href string) (URL, error) {
 	var stack [2083]byte // the default URLLENGTH_LIMIT
 	var u URL
-	buf, keyAt, err := ref.join(stack[:0], base, &u)
+	buf, err := ref.join(stack[:0], base, &u)
 	if err != nil {
 		return URL{}, err
 	}
-	if u.text = href; string(buf[:keyAt]) != href {
-		u.text = string(buf[:keyAt])
+	if u.text = href; string(buf) != href {
+		u.text = string(buf)
 	}
-	u.key = string(buf[keyAt:])
 	return u, nil
 }
 
-// join writes the URL that ref means from base into the empty buf, and from keyAt on its key, if
-// that differs. It sets the offsets of u, and leaves its strings to the caller.
-func (ref *reference) join(buf []byte, base, u *URL) (_ []byte, keyAt int, err error) {
+// join writes the URL that ref means from base into the empty buf, and then its key, if that
+// differs. It sets the offsets of u, and leaves its text to the caller.
+func (ref *reference) join(buf []byte, base, u *URL) (_ []byte, err error) {
 	keyMayDiffer := ref.seen&escapedInKey != 0 || ref.query == "?"
 	if ref.hasAuthority {
 		if buf, u.layout, err = appendOrigin(buf, ref.secure, ref.authority); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 	} else {
 		buf, u.layout = append(buf, base.text[:base.pathAt]...), base.layout
-		keyMayDiffer = keyMayDiffer || base.key != ""
+		keyMayDiffer = keyMayDiffer || base.Key() != base.String()
 	}
 
 	query := ref.query
@@ -179,21 +182,25 @@ func (ref *reference) join(buf []byte, base, u *URL) (_ []byte, keyAt int, err e
 	default:
 		buf = append(buf, base.Path()...)
 		if query == "" {
-			query = base.text[base.queryAt:]
+			query = base.text[base.queryAt:base.keyAt]
 		}
 	}
-	u.queryAt = len(buf)
+	queryAt := len(buf)
 	if query != "" {
 		buf = appendEscaped(buf, query, ref.inQuery&escapedInQuery)
 	}
 
-	keyAt = len(buf)
+	keyAt := len(buf)
+	if keyAt > maxURL {
+		return nil, errLongURL
+	}
+	u.queryAt, u.keyAt = uint32(queryAt), uint32(keyAt)
 	if keyMayDiffer {
-		if buf = appendKey(buf, buf, int(u.pathAt), u.queryAt); bytes.Equal(buf[:keyAt], buf[keyAt:]) {
+		if buf = appendKey(buf, buf, int(u.pathAt), queryAt); bytes.Equal(buf[:keyAt], buf[keyAt:]) {
 			buf = buf[:keyAt]
 		}
 	}
-	return buf, keyAt, nil
+	return buf, nil
 }
 
 // appendPath appends path, whose bytes have the classes seen, to the directory that ends buf.

@@ -119,7 +119,7 @@ func TestHugeBaseIsCopiedOnlySoOften(t *testing.T) {
 	base := "http://a.test/" + strings.Repeat("a", 1<<20)
 	r := newResolver(t, base, nil)
 	for i := range 100 {
-		_, err := r.Resolve([]byte("/x"))
+		_, err := r.Resolve([]byte("?x"))
 		if want := i >= copyBudget/len(base); errors.Is(err, errLongBase) != want {
 			t.Fatalf("link %d: got %v, want refusal %v", i, err, want)
 		}
@@ -128,7 +128,7 @@ func TestHugeBaseIsCopiedOnlySoOften(t *testing.T) {
 		t.Errorf("a link with its own host: %v", err)
 	}
 	r.Reset(mustParse(t, base), nil)
-	if _, err := r.Resolve([]byte("/x")); err != nil {
+	if _, err := r.Resolve([]byte("?x")); err != nil {
 		t.Errorf("the next page: %v", err)
 	}
 }

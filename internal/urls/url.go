@@ -18,9 +18,10 @@ var ErrScheme = errors.New("the scheme is not http or https")
 // URL is an absolute http or https URL with no user info or fragment. It is immutable, and cheap
 // to copy and to compare with ==. The zero value is no URL: its methods return zero values.
 type URL struct {
-	text    string
-	key     string // empty when it equals text
-	queryAt int    // where the "?" is, or len(text)
+	// Four fields in 32 bytes are the most that the compiler keeps in registers.
+	text    string // the URL, and then its key if that differs
+	keyAt   uint32 // where the URL ends
+	queryAt uint32 // where the "?" is, or keyAt
 	layout
 }
 
@@ -46,14 +47,14 @@ func (u URL) Resolve(href string) (URL, error) {
 }
 
 // String returns the URL as the URL Standard serialises it.
-func (u URL) String() string { return u.text }
+func (u URL) String() string { return u.text[:u.keyAt] }
 
 // Key returns the spelling under which the URL is looked up. It drops an empty query, decodes
 // escaped letters, digits and -._~, upper-cases other escapes, leaves /?:@!$&()*+,;= as found and
 // escapes all else. A key is itself a URL, and is its own key.
 func (u URL) Key() string {
-	if u.key != "" {
-		return u.key
+	if int(u.keyAt) < len(u.text) {
+		return u.text[u.keyAt:]
 	}
 	return u.text
 }
@@ -71,7 +72,7 @@ func (u URL) Scheme() string { return strings.TrimSuffix(u.text[:u.hostAt], "://
 func (u URL) Origin() string { return u.text[:u.pathAt] }
 
 // Target returns the path and query, as a request line has them.
-func (u URL) Target() string { return u.text[u.pathAt:] }
+func (u URL) Target() string { return u.text[u.pathAt:u.keyAt] }
 
 // Authority returns the host and any port but the default, as a Host header has them.
 func (u URL) Authority() string { return u.text[u.hostAt:u.pathAt] }
@@ -98,10 +99,10 @@ func (u URL) Port() int { return int(u.port) }
 func (u URL) Path() string { return u.text[u.pathAt:u.queryAt] }
 
 // Query returns the percent-encoded query, without the "?".
-func (u URL) Query() string { return strings.TrimPrefix(u.text[u.queryAt:], "?") }
+func (u URL) Query() string { return strings.TrimPrefix(u.text[u.queryAt:u.keyAt], "?") }
 
 // directory returns the path up to and including its last slash.
-func (u *URL) directory() string {
-	path := u.text[u.pathAt:u.queryAt]
+func (u URL) directory() string {
+	path := u.Path()
 	return path[:strings.LastIndexByte(path, '/')+1]
 }
