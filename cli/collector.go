@@ -5,19 +5,33 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
+)
+
+const (
+	leastHeadroom, mostHeadroom = 10 << 20, 48 << 20
+	leastPercent, mostPercent   = 25, 400
 )
 
 // paceCollector sets the garbage collector's pace after each collection, unless GOGC does. No one
 // percentage serves: with a few megabytes live, Go's default collects all the time, and with the page
 // budget full, it would double the process.
 func paceCollector() {
-	const leastHeadroom, leastPercent, mostPercent = 10 << 20, 25, 400
-	if os.Getenv("GOGC") != "" {
-		return
+	if os.Getenv("GOGC") == "" {
+		setHeadroom(leastHeadroom)
 	}
+}
+
+// setHeadroom lets the heap grow by so much, besides leastPercent, before the next collection.
+func setHeadroom(headroom float64) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	percent := 100 * leastHeadroom / max(live[0].Value.Uint64(), 1)
+	percent := 100 * headroom / max(float64(live[0].Value.Uint64()), 1)
 	debug.SetGCPercent(int(min(percent+leastPercent, mostPercent)))
-	runtime.AddCleanup(new([64]byte), func(struct{}) { paceCollector() }, struct{}{})
+	runtime.AddCleanup(new([64]byte), func(set time.Time) { setHeadroom(nextHeadroom(headroom, time.Since(set))) }, time.Now())
+}
+
+// nextHeadroom aims at one collection a second, so that only a busy proxy trades memory for speed.
+func nextHeadroom(last float64, lasted time.Duration) float64 {
+	return min(max(last/lasted.Seconds(), leastHeadroom), mostHeadroom)
 }
