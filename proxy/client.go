@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spidergate/spidergate/internal/buffers"
+	"github.com/spidergate/spidergate/internal/sockets"
 	"github.com/spidergate/spidergate/proxy/upstream"
 )
 
@@ -154,7 +155,7 @@ func (c *client) SetWriteDeadline(time.Time) error { return nil }
 
 // CloseWrite lets net/http finish a response before it hangs up on an unread request.
 func (c *client) CloseWrite() error {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+	if tcp, ok := c.Conn.(*sockets.Conn); ok {
 		return tcp.CloseWrite()
 	}
 	return nil
@@ -175,14 +176,14 @@ func (c *client) Close() error {
 // keepAlive has the kernel notice a crawler that vanishes. Timeouts do that for all but endless
 // responses, so listeners need not spend system calls on it for every connection.
 func (c *client) keepAlive() {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+	if tcp, ok := c.Conn.(*sockets.Conn); ok {
 		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true}) // it fails only on a closed connection
 	}
 }
 
 // reset hangs up so that the crawler sees an error, where a plain close would end a body.
 func (c *client) reset() {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+	if tcp, ok := c.Conn.(*sockets.Conn); ok {
 		_ = tcp.SetLinger(0)
 	}
 	c.Close()

@@ -19,6 +19,7 @@ import (
 	"github.com/elazarl/goproxy"
 
 	"github.com/spidergate/spidergate/certs"
+	"github.com/spidergate/spidergate/internal/sockets"
 )
 
 // A Server serves crawlers on any number of listeners.
@@ -98,7 +99,7 @@ func (s *Server) Connections() int { return int(s.connections.Load()) }
 // Serve serves ln until Shutdown. If crawl is not empty, every request on it belongs to that crawl.
 func (s *Server) Serve(ln net.Listener, crawl string) error {
 	if IsLoopback(ln.Addr()) {
-		skipPacing(ln)
+		sockets.SkipPacing(ln)
 	}
 	defer context.AfterFunc(s.draining, func() { ln.Close() })()
 	err := s.front.Serve(&listener{Listener: ln, server: s, crawl: crawl, public: !IsLoopback(ln.Addr())})
@@ -161,6 +162,9 @@ func (l *listener) Accept() (net.Conn, error) {
 			continue
 		}
 		c := &client{Conn: tcp, listener: l}
+		if plain, ok := tcp.(*net.TCPConn); ok {
+			c.Conn = sockets.New(plain)
+		}
 		return newHTTP1Conn(c, c), nil
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/spidergate/spidergate/internal/buffers"
+	"github.com/spidergate/spidergate/internal/sockets"
 )
 
 // A body is the rest of an HTTP/1.1 response. Once it is read to its end, its connection is pooled.
@@ -123,7 +124,7 @@ func (b *body) Read(p []byte) (int, error) {
 		for more := 0; err == nil && n < len(p); n += more {
 			more, err = b.read(p[n:])
 		}
-		if socket.noWait = false; errors.Is(err, errWouldWait) {
+		if socket.noWait = false; errors.Is(err, sockets.ErrWouldWait) {
 			err = nil
 		}
 		if socket.readAhead == nil && n >= largeBody {
@@ -144,7 +145,7 @@ func (b *body) read(p []byte) (n int, err error) {
 	switch {
 	case b.chunked:
 		switch n, err = b.chunks.read(r, p); {
-		case err == nil, isEnd(err), errors.Is(err, errWouldWait):
+		case err == nil, isEnd(err), errors.Is(err, sockets.ErrWouldWait):
 		case b.chunks.sawLast:
 			b.reusable, err = false, io.EOF
 		default:

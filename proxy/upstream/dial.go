@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/net/proxy"
+
+	"github.com/spidergate/spidergate/internal/sockets"
 )
 
 var proxyPorts = map[string]string{"http": "80", "https": "443", "socks5": "1080", "socks5h": "1080"}
@@ -91,10 +93,10 @@ func (c *conn) dialTCP(ctx context.Context, address string, trusted bool) error 
 	if err != nil {
 		return err
 	}
-	c.socket = &socket{Conn: tcp}
+	quick := sockets.New(tcp.(*net.TCPConn))
+	c.socket = &socket{Conn: quick, tcp: quick}
 	c.Conn = c.socket
-	c.socket.raw, err = tcp.(*net.TCPConn).SyscallConn()
-	return err
+	return nil
 }
 
 func (c *conn) secure(ctx context.Context, host string, protocols []string) error {

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spidergate/spidergate/internal/sockets"
 )
 
 var errNoResponse = errors.New("the origin closed the connection without a response")
@@ -38,7 +40,7 @@ func (c *conn) isQuiet() bool {
 	c.socket.noWait = true
 	_, err := c.reader.Peek(1)
 	c.socket.noWait = false
-	return errors.Is(err, errWouldWait)
+	return errors.Is(err, sockets.ErrWouldWait)
 }
 
 func (c *conn) roundTrip(req *http.Request) (*http.Response, error) {

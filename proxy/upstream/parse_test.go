@@ -12,6 +12,8 @@ import (
 	"testing/iotest"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/spidergate/spidergate/internal/sockets"
 )
 
 // What net/http takes for a response is the same response here, and what is taken here is fit to send on.
@@ -58,7 +60,7 @@ type hesitant struct {
 
 func (h *hesitant) Read(p []byte) (int, error) {
 	if h.ready = !h.ready; !h.ready {
-		return 0, errWouldWait
+		return 0, sockets.ErrWouldWait
 	}
 	return iotest.OneByteReader(h.Reader).Read(p)
 }
@@ -67,7 +69,7 @@ func unchunk(source io.Reader) (data []byte, whole bool) {
 	chunks, reader, piece := chunkReader{spare: 100}, bufio.NewReader(source), make([]byte, 7)
 	for {
 		n, err := chunks.read(reader, piece)
-		if data = append(data, piece[:n]...); err != nil && !errors.Is(err, errWouldWait) {
+		if data = append(data, piece[:n]...); err != nil && !errors.Is(err, sockets.ErrWouldWait) {
 			return data, chunks.sawLast
 		}
 	}

@@ -2,11 +2,10 @@ package upstream
 
 import (
 	"net"
-	"os"
 	"runtime"
-	"syscall"
 
 	"github.com/spidergate/spidergate/internal/buffers"
+	"github.com/spidergate/spidergate/internal/sockets"
 )
 
 const readAheadBytes = 256 << 10
@@ -19,15 +18,13 @@ func GatherWrites() { runtime.Gosched() }
 // A socket is a TCP connection, beneath any TLS, with two tricks.
 type socket struct {
 	net.Conn
-	raw syscall.RawConn
+	tcp *sockets.Conn
 
-	// noWait makes Read fail with os.ErrDeadlineExceeded rather than wait, which TLS survives.
+	// noWait makes Read fail with sockets.ErrWouldWait rather than wait.
 	noWait bool
 	// readAhead, lent for the length of a large body, saves the system call for each TLS record.
 	readAhead *buffers.Buffer
 	unread    []byte
-
-	attempt readAttempt
 }
 
 func (s *socket) Read(p []byte) (n int, err error) {
@@ -45,12 +42,10 @@ func (s *socket) Read(p []byte) (n int, err error) {
 
 func (s *socket) read(p []byte) (int, error) {
 	if s.noWait {
-		return s.readNow(p)
+		return s.tcp.ReadNow(p)
 	}
 	return s.Conn.Read(p)
 }
-
-var errWouldWait = os.ErrDeadlineExceeded
 
 // returnReadAhead reports whether all that it held was read.
 func (s *socket) returnReadAhead() (drained bool) {
