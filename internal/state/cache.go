@@ -32,7 +32,7 @@ type cacheShard struct {
 
 type cachedRecord struct {
 	value string // as in urlTable, or a folder's bundle
-	begun uint64 // engine.begun when it had been read
+	begun uint64 // scribe.begun when it had been read
 }
 
 func newURLCache(urls int) *urlCache {

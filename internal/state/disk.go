@@ -66,7 +66,7 @@ type diskStore struct {
 func openStore(disk vfs.FS, dir string, o Options, unlock func() error) (Store, error) {
 	o = o.withDefaults()
 	s := &diskStore{
-		engine:    engine{disk: disk, dir: dir, log: o.Log, cache: newURLCache(o.CacheURLs)},
+		engine:    engine{disk: disk, dir: dir, log: o.Log, cache: newURLCache(o.CacheURLs), keys: newKeyFilter(o.CacheURLs)},
 		maxCrawls: o.MaxCrawls,
 		crawls:    map[string]*diskCrawl{},
 	}
@@ -163,11 +163,11 @@ func (s *diskStore) exclusively(call func() error) (err error) {
 func (s *diskStore) Open(_ context.Context, name string) (crawl Crawl, err error) {
 	err = s.exclusively(func() error {
 		if s.crawls[name] == nil {
-			number, err := s.findOrCreate(name)
+			number, created, err := s.findOrCreate(name)
 			if err != nil {
 				return err
 			}
-			c := &diskCrawl{engine: &s.engine, name: strings.Clone(name), number: uint32(number), seed: rand.Uint64()}
+			c := &diskCrawl{engine: &s.engine, name: strings.Clone(name), number: uint32(number), seed: rand.Uint64(), filtered: created}
 			s.crawls[c.name] = c
 		}
 		crawl = s.crawls[name]
@@ -176,22 +176,22 @@ func (s *diskStore) Open(_ context.Context, name string) (crawl Crawl, err error
 	return crawl, err
 }
 
-func (s *diskStore) findOrCreate(name string) (number int64, err error) {
+func (s *diskStore) findOrCreate(name string) (number int64, created bool, err error) {
 	if number, err = s.number(crawlTable.key(name)); number != 0 || err != nil {
-		return number, err
+		return number, false, err
 	}
 	count := 0
 	if err := s.scan(crawlTable, "", func(_, _ string) bool { count++; return true }); err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	if count >= s.maxCrawls {
-		return 0, fmt.Errorf("%w: the limit is %d", ErrTooManyCrawls, s.maxCrawls)
+		return 0, false, fmt.Errorf("%w: the limit is %d", ErrTooManyCrawls, s.maxCrawls)
 	}
 	if number, err = s.number(lastCrawlKey); err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	number++
-	return number, s.update(true, func(b *pebble.Batch) error {
+	return number, true, s.update(true, func(b *pebble.Batch) error {
 		now := time.Now().UnixNano()
 		_ = b.Set(lastCrawlKey, encodeNumbers(number), nil)
 		return b.Set(crawlTable.key(name), encodeNumbers(number, now, now), nil)

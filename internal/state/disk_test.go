@@ -36,7 +36,7 @@ func (f *fixture) disk() *diskStore { return f.store.(*diskStore) }
 func (f *fixture) flush() {
 	e := &f.disk().engine
 	if e.enter() == nil {
-		err := e.db.Flush()
+		err := errors.Join(e.scribe.catchUp(), e.db.Flush())
 		e.leave(&err)
 	}
 }
@@ -171,9 +171,9 @@ func TestDiskCommitsOnlyWhatIsNew(t *testing.T) {
 	} {
 		f.disk().upkeep.Lock() // keeps the timer's commits out of the count
 		f.lookup(step.batch.Key)
-		before := f.disk().begun.Load()
+		before := f.disk().scribe.begun.Load()
 		f.write(step.batch)
-		got := f.disk().begun.Load() - before
+		got := f.disk().scribe.begun.Load() - before
 		f.disk().upkeep.Unlock()
 		f.equal("durable commits for "+step.name, got, step.want)
 	}

@@ -11,6 +11,8 @@ type diskCrawl struct {
 	name   string
 	number uint32 // never reused
 	seed   uint64 // of its hashes in the cache
+	// filtered means that the crawl is no older than the engine's keyFilter, which so has all its keys.
+	filtered bool
 
 	life    sync.RWMutex // shared by calls, so that none writes after the crawl is deleted
 	deleted bool

@@ -26,18 +26,16 @@ type engine struct {
 	dir   string
 	log   *slog.Logger
 	cache *urlCache
+	keys  keyFilter
 
-	// gate is shared from enter to leave, and held alone to replace db.
+	// gate is shared from enter to leave, and held alone to replace db and its scribe.
 	gate   sync.RWMutex
 	db     *pebble.DB
+	scribe *scribe
 	fs     atomic.Pointer[guardedFS]
 	upkeep sync.Mutex // held to sync, close or reopen db
 
-	stamps   atomic.Uint64 // orders writes, across restarts too
-	buffered atomic.Bool   // some commit is still only in this process
-	// Durable commits are numbered as they begin. Whatever could be read while begun was n is
-	// durable once ended is more than n.
-	begun, ended atomic.Uint64
+	stamps atomic.Uint64 // orders writes, across restarts too
 }
 
 // enter admits a call that uses db, which must then leave.
@@ -61,35 +59,15 @@ func (e *engine) leave(err *error) {
 	e.gate.RUnlock()
 }
 
-// commit applies a batch. A durable one reaches the operating system first; any other, with the
-// next durable one or the next call of maintain.
-func (e *engine) commit(b *pebble.Batch, durable bool) error {
-	if !durable {
-		if b.Empty() {
-			return nil
-		}
-		defer e.buffered.Store(true)
-		return b.Commit(pebble.NoSync)
-	}
-	if b.Empty() {
-		_ = b.LogData(nil, nil) // Pebble would skip an empty batch
-	}
-	number := e.begun.Add(1)
-	if err := cmp.Or(b.Commit(pebble.Sync), e.fs.Load().fault()); err != nil {
-		return err
-	}
-	e.ended.Store(number) // losing a race to an earlier number only costs a needless commit
-	return nil
-}
-
-// update commits what fill puts in a batch, unless it fails. Adding to a batch cannot fail.
+// update commits what fill puts in a batch, unless it fails. Adding to a batch cannot fail. One that
+// is not durable becomes so with the next that is, or the next call of maintain.
 func (e *engine) update(durable bool, fill func(*pebble.Batch) error) error {
 	b := e.db.NewBatch()
 	defer b.Close()
 	if err := fill(b); err != nil {
 		return err
 	}
-	return e.commit(b, durable)
+	return e.scribe.commit(b, durable)
 }
 
 // get returns the value of a key, or "" if it has none.
@@ -138,7 +116,7 @@ func (e *engine) start() error {
 	defer e.gate.Unlock()
 	e.stamps.Store(uint64(run) << 40)
 	e.cache.purge() // it may know of writes that a fault dropped
-	e.db = db
+	e.db, e.scribe = db, startScribe(db, fs, e.cache, e.log)
 	e.fs.Store(fs)
 	// A frozen Pebble retries its compactions without a pause, so it is closed at once.
 	context.AfterFunc(fs.frozen, func() {
@@ -183,9 +161,7 @@ func (e *engine) maintain() {
 	defer e.upkeep.Unlock()
 	fs := e.fs.Load()
 	if fs.fault() == nil {
-		if e.buffered.Swap(false) {
-			_ = e.update(true, func(*pebble.Batch) error { return nil }) // a failure is a fault
-		}
+		_ = e.scribe.commit(nil, true) // a failure is a fault
 		fs.syncLog()
 		return
 	}
@@ -216,8 +192,14 @@ func (e *engine) suspend() {
 	e.log.Error("the crawl state is unavailable until the disk takes writes again", "error", fault)
 	e.gate.Lock()
 	defer e.gate.Unlock()
-	_ = e.db.Close() // it can only repeat the fault
-	e.db = nil
+	_ = e.closePebble() // it can only repeat the fault
+}
+
+func (e *engine) closePebble() error {
+	e.scribe.stop()
+	db := e.db
+	e.db, e.scribe = nil, nil
+	return db.Close()
 }
 
 // shutDown closes Pebble for good.
@@ -227,8 +209,7 @@ func (e *engine) shutDown() (err error) {
 	e.gate.Lock()
 	defer e.gate.Unlock()
 	if e.db != nil {
-		err = e.db.Close()
-		e.db = nil
+		err = e.closePebble()
 	}
 	fs := e.fs.Load()
 	defer fs.freeze(errClosed)

@@ -52,6 +52,9 @@ func (c *diskCrawl) Frontier(_ context.Context, cursor string, limit int) (recor
 		return nil, "", err
 	}
 	defer c.leave(&err)
+	if err := c.engine.scribe.catchUp(); err != nil {
+		return nil, "", err
+	}
 	p := frontierPage{crawl: c, limit: max(limit, 1), bundles: map[string]string{}}
 	err = c.engine.update(false, func(b *pebble.Batch) (readErr error) {
 		p.pruned = b
@@ -98,7 +101,7 @@ func (p *frontierPage) readEntry(name, list string, from int) error {
 
 // addIfLive lists a URL that has no visit and whose best sighting is the one that queued it here.
 func (p *frontierPage) addIfLive(url, stamp string) (bool, error) {
-	value, err := p.crawl.engine.get(p.crawl.table(urlTable).key(url))
+	value, err := p.crawl.get(urlTable, url, p.crawl.hash(url))
 	if visit, _ := splitValue(value); visit != noVisit || err != nil {
 		return false, err
 	}

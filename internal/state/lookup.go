@@ -28,11 +28,16 @@ func (c *diskCrawl) Lookup(_ context.Context, keys []string, records []Record) (
 
 func (c *diskCrawl) cachedValue(url string) (string, error) {
 	cache, hash := c.engine.cache, c.hash(url)
+	if c.engine.scribe.isPending(hash) {
+		if err := c.engine.scribe.catchUp(); err != nil {
+			return "", err
+		}
+	}
 	cached, version, ok := cache.record(hash)
 	if ok {
 		return cached.value, nil
 	}
-	value, err := c.engine.get(c.table(urlTable).key(url))
+	value, err := c.get(urlTable, url, hash)
 	if err != nil {
 		return "", err
 	}
@@ -42,14 +47,17 @@ func (c *diskCrawl) cachedValue(url string) (string, error) {
 		return "", err
 	}
 	if value, err = withBundle(value, bundle, name); value != "" && err == nil {
-		cache.remember(hash, version, cachedRecord{value, c.engine.begun.Load()})
+		cache.remember(hash, version, cachedRecord{value, c.engine.scribe.begun.Load()})
 	}
 	return value, err
 }
 
-// cachedBundle also remembers that a folder has no bundle, as most have none.
+// cachedBundle also remembers that a folder has no bundle, where the filter cannot tell.
 func (c *diskCrawl) cachedBundle(folder string) (string, error) {
 	hash := c.folderHash(folder)
+	if c.lacks(hash) {
+		return "", nil
+	}
 	cached, version, ok := c.engine.cache.record(hash)
 	if ok {
 		return cached.value, nil
@@ -62,8 +70,18 @@ func (c *diskCrawl) cachedBundle(folder string) (string, error) {
 }
 
 func (c *diskCrawl) bundle(folder string) (string, error) {
-	return c.engine.get(c.table(bundleTable).key(folder))
+	return c.get(bundleTable, folder, c.folderHash(folder))
 }
+
+// get returns the value of a URL or folder with the given hash, or "".
+func (c *diskCrawl) get(letter byte, name string, hash uint64) (string, error) {
+	if c.lacks(hash) {
+		return "", nil
+	}
+	return c.engine.get(c.table(letter).key(name))
+}
+
+func (c *diskCrawl) lacks(hash uint64) bool { return c.filtered && !c.engine.keys.mayHave(hash) }
 
 // withBundle returns a URL's value with the best claim of its own and those in its folder's bundle.
 func withBundle(value, bundle, name string) (string, error) {

@@ -58,7 +58,10 @@ func (c *diskCrawl) Write(_ context.Context, batch *Batch) (err error) {
 	if w.out.Empty() && (!durable || !inDoubt) {
 		return nil
 	}
-	if err := c.engine.commit(w.out, durable); err != nil {
+	if !durable {
+		return c.engine.scribe.note(w.out, w.changed)
+	}
+	if err := c.engine.scribe.commit(w.out, true); err != nil {
 		return err
 	}
 	// Only now may another write skip these links. Folders go first, or a look-up could cache a
@@ -95,10 +98,11 @@ func (w *pageWriter) addFetched() (inDoubt bool) {
 func (w *pageWriter) addURL(url string, self *Sighting, visit Visit) (inDoubt bool) {
 	e, hash := w.crawl.engine, w.crawl.hash(url)
 	var known Record
-	if cached, _, ok := e.cache.record(hash); ok && decodeRecord(url, cached.value, &known) == nil {
+	settled := !e.scribe.isPending(hash) // asked first, since a note stops pending after the cache forgets
+	if cached, _, ok := e.cache.record(hash); ok && settled && decodeRecord(url, cached.value, &known) == nil {
 		sameVisit := visit == Visit{} || visit == known.Visit
 		if sameVisit && (self == nil || known.Seen && known.rank() <= self.rank()) {
-			return e.ended.Load() <= cached.begun
+			return e.scribe.ended.Load() <= cached.begun
 		}
 	}
 	w.changed = append(w.changed, hash)
@@ -115,11 +119,12 @@ func (w *pageWriter) addURL(url string, self *Sighting, visit Visit) (inDoubt bo
 			w.addFrontierEntry(self.Priority, stamp)
 		}
 	}
-	w.merge(urlTable, url, w.value)
+	w.merge(urlTable, url, hash, w.value)
 	return false
 }
 
-func (w *pageWriter) merge(letter byte, name string, value []byte) {
+func (w *pageWriter) merge(letter byte, name string, hash uint64, value []byte) {
+	w.crawl.engine.keys.add(hash)
 	w.key = w.crawl.table(letter).appendKey(w.key[:0], name)
 	_ = w.out.Merge(w.key, value, nil)
 }
@@ -202,7 +207,7 @@ func (w *pageWriter) addFolder(folder string, links []freshLink, stamp uint64) e
 	}
 	for _, l := range links {
 		w.value = appendClaim(append(w.value[:0], noVisit...), w.link(l), w.batch.Page, w.batch.Chain, stamp)
-		w.merge(urlTable, w.link(l).Key, w.value)
+		w.merge(urlTable, w.link(l).Key, l.hash, w.value)
 	}
 	return nil
 }
@@ -218,8 +223,9 @@ func (w *pageWriter) addBundle(folder string, links []freshLink, stamp uint64) {
 		}
 		w.packer.add(link.Key[len(folder):], w.value)
 	}
-	w.merge(bundleTable, folder, w.packer.list)
-	w.changed = append(w.changed, w.crawl.folderHash(folder))
+	hash := w.crawl.folderHash(folder)
+	w.merge(bundleTable, folder, hash, w.packer.list)
+	w.changed = append(w.changed, hash)
 }
 
 // addToFrontier writes one entry for each priority among the queued links.
