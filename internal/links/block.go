@@ -32,10 +32,7 @@ func (p *Page) Block(dst []Edit, i int) []Edit {
 			taken = taken || is(name.of(p.doc), string(blockedName))
 		}
 	}
-	for name := range attributeNamesIn(p.doc, link.attrs.start) {
-		if a := attributeNamed(name.of(p.doc)); a != atHref && a != atXLinkHref {
-			continue
-		}
+	for name := range p.hrefNames(link) {
 		edit := Edit{name.start, name.end, slices.Clip(blockedName)}
 		if p.xhtml && (taken || len(dst) > first) {
 			edit.Text = strconv.AppendInt(append(edit.Text, '-'), int64(edit.Start), 10)
@@ -53,6 +50,21 @@ func (p *Page) Block(dst []Edit, i int) []Edit {
 		joined.End = edit.End
 	}
 	return dst
+}
+
+// hrefNames yields the name of each href in a link's tag, which it seldom needs to read again.
+func (p *Page) hrefNames(link *Link) iter.Seq[span] {
+	return func(yield func(span) bool) {
+		if link.soleHref != (span{}) {
+			yield(link.soleHref)
+			return
+		}
+		for name := range attributeNamesIn(p.doc, link.attrs.start) {
+			if a := attributeNamed(name.of(p.doc)); (a == atHref || a == atXLinkHref) && !yield(name) {
+				return
+			}
+		}
+	}
 }
 
 // attributeNamesIn yields the attribute names of the tag whose own name ends at pos.

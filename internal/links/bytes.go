@@ -92,16 +92,9 @@ func after(b []byte, pos int, text string) int {
 }
 
 func indexClass(b []byte, pos int, class uint8) int {
-	// Every letter has this bit, and no byte with a class does. So a name is passed over in one step.
-	const letterBit = lowBits << 6
-	for pos+8 <= len(b) {
-		others := letterBit &^ binary.LittleEndian.Uint64(b[pos:])
-		if others == 0 {
-			pos += 8
-		} else if pos += bits.TrailingZeros64(others) / 8; classes[b[pos]]&class != 0 {
+	for ; pos+8 < len(b); pos++ {
+		if pos += countLetters(b[pos:]); classes[b[pos]]&class != 0 {
 			return pos
-		} else {
-			pos++
 		}
 	}
 	for pos < len(b) && classes[b[pos]]&class == 0 {
@@ -123,36 +116,53 @@ const (
 	highBits = 0x8080808080808080
 )
 
+// countLetters returns how many of the first eight bytes of b have the bit that all letters share.
+// No byte with a class has it, so a name is passed over in one step.
+func countLetters(b []byte) int {
+	return bits.TrailingZeros64(lowBits<<6&^binary.LittleEndian.Uint64(b)) / 8
+}
+
+// foldStart returns up to eight bytes of name as a number, with its letters in lower case.
+func foldStart(name []byte) uint64 {
+	var padded [8]byte
+	start := padded[:]
+	if cap(name) >= 8 {
+		start = name[:8]
+	} else {
+		copy(start, name)
+	}
+	return (binary.LittleEndian.Uint64(start) | lowBits<<5) & (1<<(8*min(uint(len(name)), 8)) - 1)
+}
+
 // zeroBytes has the high bit set of each byte of word that is zero.
 func zeroBytes(word uint64) uint64 {
 	return ^(word&^highBits + ^uint64(highBits) | word) & highBits
 }
 
-// lastIndex returns the index of the last c in b, or any number below from if there is none from there on.
+// lastIndex is bytes.LastIndexByte, which would go a byte at a time. It need not look before from.
 func lastIndex(b []byte, from int, c byte) int {
-	for ; len(b) >= 8; b = b[:len(b)-8] {
-		if len(b) <= from {
-			return -1
-		}
-		if found := zeroBytes(binary.LittleEndian.Uint64(b[len(b)-8:]) ^ lowBits*uint64(c)); found != 0 {
-			return len(b) - 1 - bits.LeadingZeros64(found)/8
+	end, wanted := len(b), lowBits*uint64(c)
+	for stop := max(from, 7); end > stop; end -= 8 {
+		if word := binary.LittleEndian.Uint64(b[end-8:end]) ^ wanted; (word-lowBits)&^word&highBits != 0 {
+			return end - 1 - bits.LeadingZeros64(zeroBytes(word))/8
 		}
 	}
-	return bytes.LastIndexByte(b, c)
+	if end <= from {
+		return -1
+	}
+	return bytes.LastIndexByte(b[:end], c)
 }
 
 // isPlain reports whether b is all ASCII without NUL, and so reads the same in any encoding.
-func isPlain(b []byte) bool { return isPlainWithout(b, 0) }
-
-// isPlainWithout reports whether b is plain, and has no c.
-func isPlainWithout(b []byte, c byte) bool {
+func isPlain(b []byte) bool {
 	if len(b) < 8 {
-		return !slices.ContainsFunc(b, func(each byte) bool { return each-1 >= 0x7f || each == c })
+		return !slices.ContainsFunc(b, func(c byte) bool { return c-1 >= 0x7f })
 	}
-	odd := func(word uint64) uint64 { return word | (word - lowBits) | (word ^ lowBits*uint64(c) - lowBits) }
-	seen := odd(binary.LittleEndian.Uint64(b[len(b)-8:]))
+	word := binary.LittleEndian.Uint64(b[len(b)-8:])
+	seen := word | (word - lowBits)
 	for ; len(b) > 8; b = b[8:] {
-		seen |= odd(binary.LittleEndian.Uint64(b))
+		word = binary.LittleEndian.Uint64(b)
+		seen |= word | (word - lowBits)
 	}
 	return seen&highBits == 0
 }

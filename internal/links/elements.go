@@ -32,10 +32,11 @@ const (
 
 // elementNamed classifies a tag name. A name that matters outside SVG also belongs in candidates.
 func elementNamed(name []byte) element {
+	if len(name) == 1 && toLower(name[0]) == 'a' { // most are
+		return elA
+	}
 	var folded keyword
 	switch string(folded.fold(name)) {
-	case "a":
-		return elA
 	case "area":
 		return elArea
 	case "base":
@@ -80,7 +81,10 @@ func (p *Page) element(name element, foreign bool) {
 	}
 	switch name {
 	case elA, elArea:
-		role, _ := p.relation()
+		var role Role
+		if p.tag.has(atRel) {
+			role, _ = p.relation()
+		}
 		role.Kind, role.hasText = Anchor, name == elA
 		p.addAttribute(role, p.tag.href(foreign))
 	case elLink:
@@ -129,9 +133,6 @@ func (t *tag) href(foreign bool) attribute {
 
 // relation reads the rel attribute. fetched says that a link element with it leads somewhere.
 func (p *Page) relation() (role Role, fetched bool) {
-	if !p.tag.has(atRel) {
-		return role, false
-	}
 	var folded keyword
 	rel := p.value(atRel)
 	for pos := skipSpace(rel, 0); pos < len(rel); {

@@ -35,7 +35,8 @@ type Link struct {
 	// ReferrerPolicy is the referrerpolicy attribute in lower case, or "".
 	ReferrerPolicy string
 
-	attrs span // from the end of the tag's name to the end of the tag
+	attrs    span // from the end of the tag's name to the end of the tag
+	soleHref span // the name of the tag's href, if it has just one
 }
 
 // Role is what a link's element and its rel attribute make of it.

@@ -31,9 +31,6 @@ func (p *Page) value(a attribute) []byte {
 
 func (p *Page) decodeValue(a attribute, bareEntities bool) (value []byte, sawBare bool) {
 	value = p.tag.values[a].of(p.doc)
-	if isPlainWithout(value, '&') {
-		return value, false
-	}
 	if !isPlain(value) {
 		value = p.toUTF8(value)
 	}
@@ -51,6 +48,11 @@ func (p *Page) lowerValue(a attribute) string {
 // addAttribute adds the link that an attribute of the current tag holds, if any.
 func (p *Page) addAttribute(role Role, a attribute) {
 	if !p.tag.has(a) {
+		return
+	}
+	href := p.tag.values[a].of(p.doc)
+	if target := p.resolver.ResolveMarkup(href); !target.IsZero() {
+		p.keep(role, href, target)
 		return
 	}
 	href, sawBare := p.decodeValue(a, true)
@@ -85,10 +87,20 @@ func (p *Page) add(role Role, href []byte) bool {
 		return false
 	}
 	target, err := p.resolve(href)
-	if err != nil || !p.spend(len(target.String())) {
+	if err != nil || !p.keep(role, href, target) {
 		return false
 	}
-	if target.Key() == p.url.Key() && bytes.IndexByte(href, '#') >= 0 {
+	aliases := p.resolver.Aliases(nil, href, target)
+	for _, key := range aliases {
+		p.spend(len(key))
+	}
+	p.Links[len(p.Links)-1].Aliases = aliases
+	return true
+}
+
+// keep appends a link of the current tag, unless it is to a fragment of the page or past a limit.
+func (p *Page) keep(role Role, href []byte, target urls.URL) bool {
+	if !p.spend(len(target.String())) || target.Key() == p.url.Key() && bytes.IndexByte(href, '#') >= 0 {
 		return false
 	}
 	if p.maxLinks > 0 && len(p.Links) == p.maxLinks {
@@ -98,9 +110,8 @@ func (p *Page) add(role Role, href []byte) bool {
 	p.Links = append(p.Links, Link{})
 	link := &p.Links[len(p.Links)-1]
 	link.URL, link.Role, link.attrs = target, role, span{p.tag.name.end, p.tag.end}
-	link.Aliases = p.resolver.Aliases(nil, href, target)
-	for _, key := range link.Aliases {
-		p.spend(len(key))
+	if p.tag.hrefs == 1 {
+		link.soleHref = p.tag.hrefName
 	}
 	return true
 }

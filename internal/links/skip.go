@@ -40,24 +40,7 @@ type skipper struct {
 // The '<' could lie inside one of the tags passed over. It certainly does not if a '>' follows the
 // previous '<' and no quoted value can be open there. Otherwise the caller must read each tag.
 func (s *skipper) toCandidate(doc []byte, from int) (pos int, certain bool) {
-	previous := -1
-	for pos = from; ; pos++ {
-		if pos+3 >= len(doc) {
-			return len(doc), true
-		}
-		if doc[pos] != '<' {
-			i := bytes.IndexByte(doc[pos:len(doc)-3], '<')
-			if i < 0 {
-				return len(doc), true
-			}
-			pos += i
-		}
-		next := doc[pos+1 : pos+4]
-		if candidates[0][next[0]]&candidates[1][next[1]]&candidates[2][next[2]] != 0 {
-			break
-		}
-		previous = pos
-	}
+	pos, previous := nextCandidate(doc, from)
 	if previous < 0 {
 		return pos, true
 	}
@@ -72,6 +55,20 @@ func (s *skipper) toCandidate(doc []byte, from int) (pos int, certain bool) {
 	}
 	skipped := doc[:closed]
 	return pos, !mayEndInValue(skipped, from, '"') && (s.apostrophe >= closed || !mayEndInValue(skipped, from, '\''))
+}
+
+// nextCandidate also returns the last '<' that it passed over, or -1.
+func nextCandidate(doc []byte, from int) (pos, previous int) {
+	for rest, restAtPrevious := doc[from:], len(doc); ; restAtPrevious = len(rest) {
+		i := bytes.IndexByte(rest, '<')
+		if uint(i) >= uint(len(rest)) || len(rest)-i <= 3 {
+			return len(doc), -1
+		}
+		rest = rest[i+1:]
+		if candidates[0][rest[0]]&candidates[1][rest[1]]&candidates[2][rest[2]] != 0 {
+			return len(doc) - len(rest) - 1, len(doc) - restAtPrevious - 1
+		}
+	}
 }
 
 // mayEndInValue reports whether the last quote in markup[from:] follows an '=', as an opening one does.

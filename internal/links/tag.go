@@ -33,27 +33,29 @@ var attributeNames = map[string]attribute{
 }
 
 type namedAttribute struct {
-	name string
-	id   attribute
+	name   string
+	folded uint64
+	id     attribute
 }
 
 // attributeSlots is attributeNames under a hash that has no collisions among them.
-var attributeSlots = func() (slots [256]namedAttribute) {
+var attributeSlots = func() (slots [64]namedAttribute) {
 	for name, id := range attributeNames {
-		slots[attributeSlot([]byte(name))] = namedAttribute{name, id}
+		folded := foldStart([]byte(name))
+		slots[attributeSlot(folded)] = namedAttribute{name, folded, id}
 	}
 	return slots
 }()
 
-func attributeSlot(name []byte) uint8 {
-	return (name[0] & 31) + (name[len(name)/2] & 31) + uint8(len(name))*16
-}
+func attributeSlot(folded uint64) uint64 { return folded * 0xc2ce6f447ed4d57b >> 58 }
 
 func attributeNamed(name []byte) attribute {
-	if slot := &attributeSlots[attributeSlot(name)]; string(name) == slot.name || is(name, slot.name) {
-		return slot.id
+	folded := foldStart(name)
+	slot := &attributeSlots[attributeSlot(folded)]
+	if folded != slot.folded || len(name) >= 8 && !is(name, slot.name) {
+		return atOther
 	}
-	return atOther
+	return slot.id
 }
 
 // tag is a start tag.
@@ -63,6 +65,8 @@ type tag struct {
 	selfClosing bool
 	present     uint32 // a bit for each attribute
 	values      [attributeCount]span
+	hrefs       int  // how many attributes are href or xlink:href
+	hrefName    span // of the last
 }
 
 func (t *tag) has(a attribute) bool { return t.present&(1<<a) != 0 }
@@ -78,15 +82,23 @@ func (t *tag) value(doc []byte, a attribute) []byte {
 // readAttributes reads the rest of the tag after its name. The first of duplicates counts.
 // It returns false if the document ends first, which voids the tag.
 func (t *tag) readAttributes(doc []byte) bool {
-	t.present = 0
+	t.present, t.hrefs = 0, 0
 	for pos := t.name.end; ; {
+		if pos < len(doc) && doc[pos] == '>' {
+			t.end, t.selfClosing = pos+1, false
+			return true
+		}
 		name, value, next := nextAttribute(doc, pos)
 		if name.start == name.end {
 			t.end = next
 			t.selfClosing = name.start > pos && doc[name.start-1] == '/'
 			return name.start < len(doc)
 		}
-		if a := attributeNamed(name.of(doc)); !t.has(a) {
+		a := attributeNamed(name.of(doc))
+		if a == atHref || a == atXLinkHref {
+			t.hrefs, t.hrefName = t.hrefs+1, name
+		}
+		if a != atOther && !t.has(a) {
 			t.present |= 1 << a
 			t.values[a] = value
 		}
@@ -97,6 +109,13 @@ func (t *tag) readAttributes(doc []byte) bool {
 // nextAttribute reads on from pos inside a tag. When no attribute is left, name is an empty span
 // at the '>' or at the end of the document, and next is the end of the tag.
 func nextAttribute(doc []byte, pos int) (name, value span, next int) {
+	if pos+len(` 12345678="`) <= len(doc) && doc[pos] == ' ' { // the usual form needs no loop
+		end := pos + 1 + countLetters(doc[pos+1:])
+		if end > pos+1 && string(doc[end:end+2]) == `="` {
+			closed := indexFrom(doc, end+2, '"')
+			return span{pos + 1, end}, span{end + 2, closed}, min(closed+1, len(doc))
+		}
+	}
 	for ; pos < len(doc) && classes[doc[pos]]&endsTagName != 0; pos++ {
 		if doc[pos] == '>' {
 			return span{pos, pos}, span{}, pos + 1

@@ -9,7 +9,7 @@ import (
 )
 
 // class is a set of facts about a byte, or about any of the bytes of a string.
-type class uint16
+type class uint8
 
 const (
 	escapedInPath class = 1 << iota
@@ -20,9 +20,6 @@ const (
 	backslash
 	tabOrNewline
 	nonASCII
-	questionMark
-	slash
-	dotOrSlash // the bit after slash, for verbatimEnd
 )
 
 var classes = func() (table [256]class) {
@@ -39,9 +36,6 @@ var classes = func() (table [256]class) {
 			backslash:      i == '\\',
 			tabOrNewline:   in("\t\n\r"),
 			nonASCII:       i >= utf8.RuneSelf,
-			questionMark:   i == '?',
-			slash:          i == '/',
-			dotOrSlash:     in("./"),
 		} {
 			if holds {
 				table[i] |= c
@@ -89,18 +83,22 @@ func appendKey(dst, text []byte, pathAt, queryAt int) []byte {
 	if queryAt == len(text)-1 {
 		text = text[:queryAt]
 	}
-	dst = append(dst, text[:pathAt]...)
+	copied := 0
 	for i := pathAt; i < len(text); i++ {
 		c, set := text[i], escapedInKey
+		if classes[c]&set == 0 {
+			continue
+		}
+		dst = append(dst, text[copied:i]...)
 		if c == '%' && i+2 < len(text) {
 			if high, low := unhex(text[i+1]), unhex(text[i+2]); high|low < 16 {
 				c, set = high<<4|low, reserved
 				i += 2
 			}
 		}
-		dst = appendByte(dst, c, set)
+		dst, copied = appendByte(dst, c, set), i+1
 	}
-	return dst
+	return append(dst, text[copied:]...)
 }
 
 // unhex returns the value of a hexadecimal digit, or 16 for any other byte.

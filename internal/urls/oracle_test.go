@@ -39,6 +39,12 @@ func checkResolve(t *testing.T, r *Resolver, baseText, href string) {
 	if oneOff, oneOffErr := base.Resolve(href); oneOff != got || (err == nil) != (oneOffErr == nil) {
 		t.Fatalf("%q from %q: Resolver got %#v, %v; URL got %#v, %v", href, base, got, err, oneOff, oneOffErr)
 	}
+	if raw := r.ResolveMarkup([]byte(href)); !raw.IsZero() {
+		beforeFragment, _, _ := strings.Cut(href, "#")
+		if raw != got || strings.Contains(beforeFragment, "&") || classify(beforeFragment)&nonASCII != 0 || r.appendAliases(nil, href, got.Key()) != nil {
+			t.Fatalf("%q from %q: ResolveMarkup got %#v; want nothing, or %#v if it is plain", href, base, raw, got)
+		}
+	}
 	// The library turns bytes that are not UTF-8 into U+FFFD, and has no limit on hosts.
 	if utf8.ValidString(href) && !errors.Is(err, errLongHost) {
 		want := ""
@@ -71,7 +77,7 @@ func TestResolveEqualsLibrary(t *testing.T) {
 	starts := []string{"", "", "", "/", "//", "http://", "https://", "HTTP:", "https:", "http:/", "//a.test", "//b.test:", "../",
 		"https://a.test/", "http://b.test/", "//a.test/", "../../"}
 	pieces := append(strings.Fields(`/ / / / // \ . .. ./ ../ /. /.. %2e %2E%2e ? ? # : @ a b.test Z 0 1 80 443 65536 0x
-		% %4 %41 %2f %2F %C3 %2E %zz é ß 中 xn-- xn--bcher-kva [::1] [ ] - _ ~ + | ^ ' " < { & = ; http: ftp:`),
+		% %4 %41 %2f %2F %C3 %2E %zz é ß 中 longer-segment xn-- xn--bcher-kva [::1] [ ] - _ ~ + | ^ ' " < { & = ; http: ftp:`),
 		" ", "\t", "\n", "\x00", "\x7f", "`", "\xe9")
 	random := rand.New(rand.NewPCG(1, 2))
 	var r Resolver

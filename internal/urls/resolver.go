@@ -37,7 +37,7 @@ func (r *Resolver) Reset(base URL, enc encoding.Encoding) {
 // Resolve returns the URL that href refers to. href is UTF-8 with its entities decoded, and is
 // not kept. The strings of many results share 16 KB of memory: clone one to keep it for long.
 func (r *Resolver) Resolve(href []byte) (URL, error) {
-	u := r.resolveVerbatim(view(href))
+	u := r.resolveVerbatim(href, &hrefGrammar)
 	if u.IsZero() {
 		return r.resolveAny(view(href))
 	}

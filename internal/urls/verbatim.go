@@ -1,52 +1,66 @@
 package urls
 
-import "strings"
+import (
+	"bytes"
+	"strings"
+)
+
+// ResolveMarkup takes an attribute's value as an HTML page has it, in any encoding that extends ASCII.
+// It gives what Resolve would after decoding, and then there are no aliases; or else the zero URL, if
+// the value is not of the ordinary kind.
+func (r *Resolver) ResolveMarkup(value []byte) URL { return r.resolveVerbatim(value, &markupGrammar) }
 
 // resolveVerbatim is the short cut for most hrefs: those whose URL is the start of the base followed
-// by their own bytes, is its own key, and is read alike by every crawler. It reads href once, and
-// returns the zero URL for any other.
-func (r *Resolver) resolveVerbatim(href string) URL {
-	base := r.base.text
-	at, head, pathAt := r.base.layout, "", 0
-	switch {
-	case len(href) < len("//"):
+// by their own bytes, is its own key, and is read alike by every crawler. It returns the zero URL for
+// any other.
+func (r *Resolver) resolveVerbatim(href []byte, g *grammar) URL {
+	if len(href) < len("//") {
 		return URL{}
+	}
+	at, head, hostAt, from := r.base.layout, "", 0, atLabel
+	switch {
 	case href[0] == '/' && href[1] != '/':
-		head = base[:at.pathAt]
+		head, from = r.base.Origin(), inPath
 	case href[0] == '/':
-		head = base[:max(int(at.hostAt)-len("//"), 0)]
-		pathAt = plainHostEnd(href, len("//"))
-		at = layoutOf(int(at.hostAt), len(head)+pathAt)
-	case strings.HasPrefix(href, httpsPrefix):
-		pathAt = plainHostEnd(href, len(httpsPrefix))
-		at = layoutOf(len(httpsPrefix), pathAt)
-	case strings.HasPrefix(href, httpPrefix):
-		pathAt = plainHostEnd(href, len(httpPrefix))
-		at = layoutOf(len(httpPrefix), pathAt)
+		head, hostAt = r.base.text[:max(int(at.hostAt)-len("//"), 0)], len("//")
+	case strings.HasPrefix(view(href), httpsPrefix):
+		at.hostAt, hostAt = uint16(len(httpsPrefix)), len(httpsPrefix)
+	case strings.HasPrefix(view(href), httpPrefix):
+		at.hostAt, hostAt = uint16(len(httpPrefix)), len(httpPrefix)
 	default:
-		for head = r.directory; strings.HasPrefix(href, "../") && len(head) > int(at.pathAt)+1; {
-			head, href = head[:strings.LastIndexByte(head[:len(head)-1], '/')+1], href[len("../"):]
-		}
-		if scheme, _ := cutScheme(href); scheme != "" || head == "" || href == "" || classes[href[0]]&(reserved|dotOrSlash) != 0 {
+		if head, href = r.climb(href); head == "" || len(href) == 0 || classes[href[0]]&reserved != 0 || href[0] == '.' {
 			return URL{}
 		}
+		from = inFirstSegment
 	}
-	if pathAt < 0 || at.hostAt == 0 {
+	end := g.run(from, href[hostAt:])
+	if end < inFirstSegment || at.hostAt == 0 {
 		return URL{}
 	}
-	queryAt, end := verbatimEnd(href, pathAt)
-	if end < 0 || len(head)+end > longBase {
+	if end == inFragment {
+		href = href[:bytes.IndexByte(href, '#')]
+	}
+	queryAt := len(href)
+	if end >= inQuery {
+		if i := bytes.IndexByte(href, '?'); i >= 0 {
+			queryAt = i
+		}
+	}
+	if hostAt > 0 {
+		at.pathAt = uint16(len(head) + hostAt + bytes.IndexByte(href[hostAt:], '/'))
+		at.hostEnd, at.port = at.pathAt, defaultPort(int(at.hostAt) == len(httpsPrefix))
+	}
+	size := len(head) + len(href)
+	if size > longBase {
 		return URL{}
 	}
-	r.reserve(len(head) + end)
-	buf := append(append(r.free, head...), href[:end]...)
-	r.free = buf[len(buf):]
-	return URL{text: view(buf), keyAt: uint32(len(buf)), queryAt: uint32(len(head) + queryAt), layout: at}
-}
-
-// layoutOf describes an origin that names no port.
-func layoutOf(hostAt, pathAt int) layout {
-	return layout{uint16(hostAt), uint16(pathAt), uint16(pathAt), defaultPort(hostAt == len(httpsPrefix))}
+	r.reserve(size)
+	text := r.free[:size]
+	if r.free = text[size:]; head != "" {
+		copy(text, head)
+	}
+	copy(text[len(head):], href)
+	return URL{text: view(text), keyAt: uint32(size), queryAt: uint32(len(head) + queryAt), layout: at}
 }
 
 // verbatimDirectory returns base up to its last slash, or "" if no relative href can be verbatim.
@@ -57,55 +71,10 @@ func verbatimDirectory(base URL) string {
 	return base.text[:int(base.pathAt)+len(base.directory())]
 }
 
-// plainHostEnd returns the index of the slash after a host that is in its final form, or -1.
-func plainHostEnd(href string, hostAt int) int {
-	end, lastLabel := hostAt, hostAt
-	for ; end < len(href) && classes[href[end]]&(reserved|capital) == 0; end++ {
-		if href[end] == '.' {
-			lastLabel = end + 1
-		}
+// climb returns the directory that the "../" at the start of a relative href lead to, and the rest.
+func (r *Resolver) climb(href []byte) (directory string, rest []byte) {
+	for directory = r.directory; strings.HasPrefix(view(href), "../") && len(directory) > int(r.base.pathAt)+1; {
+		directory, href = directory[:strings.LastIndexByte(directory[:len(directory)-1], '/')+1], href[len("../"):]
 	}
-	if end == len(href) || href[end] != '/' || !isLetter(href[lastLabel]) {
-		return -1
-	}
-	return end
-}
-
-// verbatimEnd returns where the query and the fragment start, or -1 if anything before them needs
-// work: a byte to escape, an escape to normalise, an empty query, or an empty or dotted segment.
-func verbatimEnd(href string, from int) (queryAt, end int) {
-	const stops = escapedInKey | questionMark
-	queryAt = len(href)
-	for end = from; ; end++ {
-		for stop := stops; uint(end) < uint(len(href)); end++ {
-			c := classes[href[end]]
-			if c&stop != 0 {
-				break
-			}
-			stop = stops | (c&slash)<<1 // dotOrSlash
-		}
-		switch {
-		case end == len(href) || href[end] == '#':
-			if queryAt == end-1 {
-				return -1, -1
-			}
-			return min(queryAt, end), end
-		case href[end] == '?':
-			queryAt = min(queryAt, end)
-		case classes[href[end]]&dotOrSlash != 0 && end > queryAt:
-		case href[end] == '%' && isFinalEscape(href[end:]):
-			end += 2
-		default:
-			return -1, -1
-		}
-	}
-}
-
-// isFinalEscape reports whether s starts with an escape that a key would keep as it is.
-func isFinalEscape(s string) bool {
-	if len(s) < len("%XX") || s[1] >= 'a' || s[2] >= 'a' {
-		return false
-	}
-	high, low := unhex(s[1]), unhex(s[2])
-	return high|low < 16 && classes[high<<4|low]&reserved != 0
+	return directory, href
 }
