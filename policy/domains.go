@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spidergate/spidergate/internal/urls"
@@ -17,8 +18,8 @@ type Domains struct {
 	written []string
 	byHost  map[string][]domainEntry
 	all     bool
-	// lengths has the bit of each entry's length, modulo 64. Most hosts are off site, and so need no look-up.
-	lengths uint64
+	// lengths are those of the entries, ascending. Most hosts are off site, and so need no look-up.
+	lengths []int
 }
 
 type domainEntry struct {
@@ -66,7 +67,9 @@ func (d *Domains) add(text string, index int) (domainEntry, error) {
 	if err != nil || !plainHost.MatchString(entry.host) {
 		return entry, fmt.Errorf("got %q, want a domain such as example.com", text)
 	}
-	d.lengths |= 1 << (len(entry.host) % 64)
+	if at, found := slices.BinarySearch(d.lengths, len(entry.host)); !found {
+		d.lengths = slices.Insert(d.lengths, at, len(entry.host))
+	}
 	if d.byHost == nil {
 		d.byHost = map[string][]domainEntry{}
 	}
@@ -93,23 +96,18 @@ func (d *Domains) Covers(u URL) bool {
 // no case of their own: no tail of one is a valid entry.
 func (d *Domains) covering(host string, port int) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		const longestName = 253 // longer tails match nothing, and hashing each would take quadratic time
-		for more := len(d.byHost) > 0; more; host, more = parentDomain(host) {
-			if len(host) > longestName || d.lengths&(1<<(len(host)%64)) == 0 {
+		for _, length := range slices.Backward(d.lengths) {
+			at := len(host) - length
+			if at < 0 || at > 0 && host[at-1] != '.' {
 				continue
 			}
-			for _, entry := range d.byHost[host] {
+			for _, entry := range d.byHost[host[at:]] {
 				if (entry.port == 0 || entry.port == port) && !yield(entry.index) {
 					return
 				}
 			}
 		}
 	}
-}
-
-func parentDomain(host string) (parent string, ok bool) {
-	dot := strings.IndexByte(host, '.')
-	return host[dot+1:], dot >= 0
 }
 
 // String lists the first few entries.

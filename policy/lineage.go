@@ -179,16 +179,17 @@ func (x *Exchange) fetchesEmbed() bool {
 	return strings.HasPrefix(accept, "image/") || strings.HasPrefix(accept, "text/css")
 }
 
-// sighting returns the stored form of the request's lineage, and restore reads it back.
-func (r *Request) sighting(key string) state.Sighting {
-	s := state.Sighting{Key: key, Notes: encodeNotes(r.notes), Depth: clamp(r.Depth), Priority: clamp(r.Priority),
-		Kind: state.Kind(r.Kind), Redirects: r.Redirects, Embeds: r.Embeds, Hops: r.Hops,
-		ReferrerPolicy: uint8(r.ReferrerPolicy), Exempt: r.Exempt, NoFollow: r.NoFollow, Barred: r.barred()}
+// describe puts the request's lineage in a sighting, where it lies, and restore reads it back.
+func (r *Request) describe(s *state.Sighting, key string) {
+	s.Key, s.Depth, s.Priority, s.Kind = key, max(clamp(r.Depth), 0), clamp(r.Priority), state.Kind(r.Kind)
+	s.Redirects, s.Embeds, s.Hops, s.ReferrerPolicy = r.Redirects, r.Embeds, r.Hops, uint8(r.ReferrerPolicy)
+	s.Exempt, s.NoFollow, s.Barred = r.Exempt, r.NoFollow, r.barred()
+	if r.notes != nil {
+		s.Notes = encodeNotes(r.notes)
+	}
 	if r.Kind == Redirect {
 		s.Referrer = r.Referrer().String()
 	}
-	s.Depth = max(s.Depth, 0)
-	return s
 }
 
 // barred reports whether the request was dropped for a reason that a longer path may escape.

@@ -66,7 +66,7 @@ func (x *Exchange) newBatch() *state.Batch {
 	req := &x.Request
 	x.batch = state.Batch{Key: req.URL.Key(), Page: req.URL.String(), Chain: x.chain.fingerprint}
 	if !x.announced {
-		x.self = req.sighting(req.URL.Key())
+		req.describe(&x.self, req.URL.Key())
 		x.batch.Self, x.batch.SelfParent = &x.self, req.Parent.String()
 	}
 	return &x.batch
@@ -87,7 +87,9 @@ func (x *Exchange) recordMove(ctx context.Context) error {
 		batch.Visit.Content = contentUnread
 	}
 	next := x.redirect(x.MovedTo, x.Request.ReferrerPolicy)
-	batch.Links = x.appendRedirectAsides([]state.Sighting{next.sighting(next.URL.Key())}, next)
+	sightings := make([]state.Sighting, 1)
+	next.describe(&sightings[0], next.URL.Key())
+	batch.Links = x.appendRedirectAsides(sightings, next)
 	return x.crawl.write(ctx, batch)
 }
 
@@ -150,18 +152,18 @@ func (h *harvest) sight(link *Request) {
 	if aliases == nil && !link.needsRecord() {
 		return
 	}
-	s := link.sighting(written.Key())
 	for _, alias := range aliases {
-		s.Key = alias
-		h.store(link, s)
+		h.store(link, alias, false)
 	}
-	s.Key, s.Queued = written.Key(), link.Kind == Link && link.dropped == nil
-	h.store(link, s)
+	h.store(link, written.Key(), link.Kind == Link && link.dropped == nil)
 }
 
 // store adds a sighting, and the records of what is particular to this link on this page.
-func (h *harvest) store(link *Request, s state.Sighting) {
-	h.sightings = append(h.sightings, s)
+func (h *harvest) store(link *Request, key string, queued bool) {
+	h.sightings = append(h.sightings, state.Sighting{})
+	s := &h.sightings[len(h.sightings)-1]
+	link.describe(s, key)
+	s.Queued = queued
 	if link.Kind != Redirect && link.ReferrerPolicy != h.resp.policy {
 		h.sightings = append(h.sightings, state.Sighting{Key: asideKey(s.Key, link.Parent, 0), Barred: true, ReferrerPolicy: s.ReferrerPolicy})
 	}

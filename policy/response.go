@@ -100,7 +100,8 @@ func (r *Response) Follow(href string) (*Request, error) {
 }
 
 func (r *Response) follow(child *Request, target URL, kind Kind) {
-	*child = Request{URL: target, ReferrerPolicy: r.policy, section: r.chain.sectionOf(target), link: -1}
+	*child = Request{} // a literal with fields would be built aside, and then copied
+	child.URL, child.ReferrerPolicy, child.section, child.link = target, r.policy, r.chain.sectionOf(target), -1
 	child.descend(r.Request, kind)
 	child.DryRun = r.Request.DryRun
 }
