@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	leastHeadroom, mostHeadroom = 10 << 20, 48 << 20
+	leastHeadroom, mostHeadroom = 10 << 20, 32 << 20
 	leastPercent, mostPercent   = 25, 400
 )
 

@@ -42,6 +42,12 @@ func newHTTP1Conn(c net.Conn, beneath *client) *http1Conn {
 
 func (c *http1Conn) client() *client { return c.beneath }
 
+// RemoteAddr is the first thing that net/http asks on a connection's own goroutine.
+func (c *http1Conn) RemoteAddr() net.Addr {
+	growStack(0)
+	return c.Conn.RemoteAddr()
+}
+
 // Close spares TLS's goodbye to a crawler that has already left.
 func (c *http1Conn) Close() error {
 	if c.left.Load() {
