@@ -66,6 +66,9 @@ func (v *visit) RoundTrip(req *http.Request, _ *goproxy.ProxyCtx) (*http.Respons
 
 // serveHTTP is the one path of all requests, plain or from inside a tunnel.
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ProtoMajor > 1 { // each stream has a new goroutine
+		growStack(0)
+	}
 	conn := r.Context().Value(clientKey{}).(layer)
 	v := &visit{ResponseWriter: w, server: s, layer: conn, client: conn.client(), http1: r.ProtoMajor == 1}
 	if v.crawler = v; v.http1 {

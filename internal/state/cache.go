@@ -42,7 +42,7 @@ func newURLCache(urls int) *urlCache {
 	}
 	each := urls / len(c.shards)
 	records := max(each/recordShare, 1)
-	c.ranks = make(rankTable, (urls-records*len(c.shards))/len(rankSet{}))
+	c.ranks = newRankTable(urls - records*len(c.shards))
 	for i := range c.shards {
 		s := &c.shards[i]
 		s.spare = records * recordBytes

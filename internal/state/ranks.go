@@ -19,6 +19,8 @@ const (
 	shortRankMask = 1<<shortRankBits - 1
 )
 
+func newRankTable(urls int) rankTable { return make(rankTable, urls/len(rankSet{})) }
+
 // shortRank packs a rank, keeping its order. An unusual one does not fit, and so is written every time.
 func shortRank(rank uint64) (short uint64, fits bool) {
 	var s Sighting

@@ -15,9 +15,7 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/redis/go-redis/v9"
-	"github.com/zeebo/xxh3"
 )
 
 // fleetPrefix starts the keys that belong to no one crawl: format, crawls and settings.
@@ -49,7 +47,7 @@ type redisStore struct {
 	maxCrawls int
 	lease     time.Duration
 	// sent holds ranks that Redis is known to match or beat.
-	sent *lru.Cache[xxh3.Uint128, uint64]
+	sent rankTable
 }
 
 // OpenRedis returns a Store in Redis or Valkey, which any number of proxies may share. The URL is
@@ -66,11 +64,7 @@ func OpenRedis(ctx context.Context, url string, o Options) (Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("bad Redis URL: %w", err)
 	}
-	sent, err := lru.New[xxh3.Uint128, uint64](o.CacheURLs)
-	if err != nil {
-		return nil, err
-	}
-	s := &redisStore{client: newRedisClient(options, o.Log), maxCrawls: o.MaxCrawls, lease: redisLease, sent: sent}
+	s := &redisStore{client: newRedisClient(options, o.Log), maxCrawls: o.MaxCrawls, lease: redisLease, sent: newRankTable(o.CacheURLs)}
 	if err = s.checkFormat(ctx); err == nil {
 		err = s.checkEviction(ctx)
 	}

@@ -104,7 +104,7 @@ func appendPlace(dst []byte, s *Sighting, found time.Time) []byte {
 type offer struct {
 	*Sighting
 	parent string
-	id     xxh3.Uint128 // its key in redisStore.sent
+	id     uint64 // its key in redisStore.sent
 }
 
 func (c *redisCrawl) Write(ctx context.Context, batch *Batch) error {
@@ -115,7 +115,7 @@ func (c *redisCrawl) Write(ctx context.Context, batch *Batch) error {
 			return err
 		}
 		for _, o := range offers {
-			c.store.sent.Add(o.id, o.rank())
+			c.store.sent.add(o.id, o.rank())
 		}
 		// A new connection may lead to a server that has lost what was skipped.
 		if !skipped || c.store.client.connections.Load() == connections {
@@ -126,25 +126,23 @@ func (c *redisCrawl) Write(ctx context.Context, batch *Batch) error {
 
 // offers returns the best sighting of each key, but for those that were sent under the same seed.
 func (c *redisCrawl) offers(batch *Batch, seed uint64) (offers []offer, skipped bool) {
-	index := map[xxh3.Uint128]int{}
-	consider := func(s *Sighting, parent string) {
-		o := offer{Sighting: s, parent: parent, id: xxh3.HashString128Seed(s.Key, seed)}
-		if i, repeated := index[o.id]; repeated {
-			if s.rank() < offers[i].rank() {
-				offers[i] = o
-			}
-		} else if rank, sent := c.store.sent.Get(o.id); sent && rank <= s.rank() {
-			skipped = true
-		} else {
-			index[o.id] = len(offers)
-			offers = append(offers, o)
-		}
+	var links sieve
+	skipped = links.sift(batch.Links, seed, c.store.sent)
+	offers = make([]offer, 0, len(links.fresh)+1)
+	for _, link := range links.fresh {
+		offers = append(offers, offer{&batch.Links[link.index], batch.Page, link.hash})
 	}
-	if batch.Self != nil {
-		consider(batch.Self, batch.SelfParent)
+	if batch.Self == nil {
+		return offers, skipped
 	}
-	for i := range batch.Links {
-		consider(&batch.Links[i], batch.Page)
+	self := offer{batch.Self, batch.SelfParent, xxh3.HashStringSeed(batch.Self.Key, seed)}
+	switch twin := slices.IndexFunc(offers, func(o offer) bool { return o.id == self.id }); {
+	case c.store.sent.covers(self.id, self.rank()):
+		skipped = true
+	case twin < 0:
+		offers = append(offers, self)
+	case self.rank() <= offers[twin].rank():
+		offers[twin] = self
 	}
 	return offers, skipped
 }

@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"context"
-	"math/bits"
 	"slices"
 	"sync"
 
@@ -24,19 +23,10 @@ type pageWriter struct {
 	batch *Batch
 	out   *pebble.Batch
 
-	hashes     []uint64 // of Batch.Links
-	fresh      []freshLink
-	slots      []int32  // a hash table of places in fresh, counted from 1
+	sieve
 	changed    []uint64 // the cached records that the write makes stale, besides those of fresh
 	key, value []byte
 	packer     packer
-}
-
-// A freshLink is one that may be better than what is stored.
-type freshLink struct {
-	hash, rank uint64
-	index      int32 // in Batch.Links
-	folderSize int32
 }
 
 var pageWriters = sync.Pool{New: func() any { return new(pageWriter) }}
@@ -134,8 +124,12 @@ func (w *pageWriter) link(l freshLink) *Sighting { return &w.batch.Links[l.index
 func (w *pageWriter) folder(l freshLink) string { return w.link(l).Key[:l.folderSize] }
 
 func (w *pageWriter) addLinks() error {
-	if w.findFresh(); len(w.fresh) == 0 {
+	if w.sift(w.batch.Links, w.crawl.seed, w.crawl.engine.cache.ranks); len(w.fresh) == 0 {
 		return nil
+	}
+	for i, l := range w.fresh {
+		folder, _ := splitFolder(w.link(l).Key)
+		w.fresh[i].folderSize = int32(len(folder))
 	}
 	stamp := w.crawl.engine.stamps.Add(1)
 	w.addToFrontier(stamp)
@@ -156,41 +150,6 @@ func (w *pageWriter) addLinks() error {
 		rest = rest[n:]
 	}
 	return nil
-}
-
-// findFresh keeps the best sighting of each link that the cache does not cover.
-func (w *pageWriter) findFresh() {
-	links := w.batch.Links
-	w.hashes = w.hashes[:0]
-	for i := range links {
-		w.hashes = append(w.hashes, w.crawl.hash(links[i].Key))
-	}
-	w.crawl.engine.cache.ranks.warm(w.hashes)
-	for i := range links {
-		link := freshLink{hash: w.hashes[i], rank: links[i].rank(), index: int32(i)}
-		if w.crawl.engine.cache.ranks.covers(link.hash, link.rank) {
-			continue
-		}
-		if len(w.fresh) == 0 {
-			w.slots = append(w.slots[:0], make([]int32, 2<<bits.Len(uint(len(links))))...)
-		}
-		folder, _ := splitFolder(links[i].Key)
-		link.folderSize = int32(len(folder))
-		if slot := w.slot(link.hash); *slot == 0 {
-			w.fresh = append(w.fresh, link)
-			*slot = int32(len(w.fresh))
-		} else if first := &w.fresh[*slot-1]; link.rank < first.rank {
-			*first = link
-		}
-	}
-}
-
-func (w *pageWriter) slot(hash uint64) *int32 {
-	for i := hash; ; i++ {
-		if slot := &w.slots[i&uint64(len(w.slots)-1)]; *slot == 0 || w.fresh[*slot-1].hash == hash {
-			return slot
-		}
-	}
 }
 
 func (w *pageWriter) addFolder(folder string, links []freshLink, stamp uint64) error {
