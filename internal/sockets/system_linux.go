@@ -11,10 +11,10 @@ import (
 func receive(fd int, p []byte) (int, error) { return call(unix.SYS_RECVFROM, fd, p, 0) }
 func send(fd int, p []byte) (int, error)    { return call(unix.SYS_SENDTO, fd, p, unix.MSG_NOSIGNAL) }
 
-// call is a twentieth of a small request cheaper than read and write. The socket calls skip the
-// kernel's file layer, and as they never block, Go's scheduler need not wake to watch over them.
+// call skips the kernel's file layer, which read and write go through. It must not be a raw system call:
+// those leave the runtime's monitor asleep, and then nothing preempts the long page that follows.
 func call(number uintptr, fd int, p []byte, flags uintptr) (int, error) {
-	n, _, errno := unix.RawSyscall6(number, uintptr(fd), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags, 0, 0)
+	n, _, errno := syscall.Syscall6(number, uintptr(fd), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags, 0, 0)
 	if errno != 0 {
 		return 0, errno
 	}
