@@ -118,13 +118,20 @@ type Distinct struct {
 
 // Add puts member in the set.
 func (d *Distinct) Add(req *Request, member string) {
-	hash := xxh3.HashString(member)
-	if slot := &d.recent[hash%recentMembers]; counts(req) && slot.Load() != hash {
-		slot.Store(hash)
-		d.mu.Lock()
-		d.unsent = append(d.unsent, strings.Clone(member))
-		d.mu.Unlock()
+	if !counts(req) {
+		return
 	}
+	hash := xxh3.HashString(member)
+	// With one place each, two common members could push each other out for ever.
+	newer, older := &d.recent[hash%recentMembers&^1], &d.recent[hash%recentMembers|1]
+	if newer.Load() == hash || older.Load() == hash {
+		return
+	}
+	older.Store(newer.Swap(hash))
+	member = strings.Clone(member)
+	d.mu.Lock()
+	d.unsent = append(d.unsent, member)
+	d.mu.Unlock()
 }
 
 // hostTally gathers the figures of each host between flushes.
