@@ -179,7 +179,7 @@ func (x *Exchange) fetchesEmbed() bool {
 	return strings.HasPrefix(accept, "image/") || strings.HasPrefix(accept, "text/css")
 }
 
-// describe puts the request's lineage in a sighting, where it lies, and restore reads it back.
+// describe puts the request's lineage in a zero sighting, and restore reads it back.
 func (r *Request) describe(s *state.Sighting, key string) {
 	s.Key, s.Depth, s.Priority, s.Kind = key, max(clamp(r.Depth), 0), clamp(r.Priority), state.Kind(r.Kind)
 	s.Redirects, s.Embeds, s.Hops, s.ReferrerPolicy = r.Redirects, r.Embeds, r.Hops, uint8(r.ReferrerPolicy)

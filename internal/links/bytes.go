@@ -93,7 +93,7 @@ func after(b []byte, pos int, text string) int {
 
 func indexClass(b []byte, pos int, class uint8) int {
 	for ; pos+8 < len(b); pos++ {
-		if pos += countLetters(b[pos:]); classes[b[pos]]&class != 0 {
+		if pos += countLetterLike(b[pos:]); classes[b[pos]]&class != 0 {
 			return pos
 		}
 	}
@@ -116,13 +116,14 @@ const (
 	highBits = 0x8080808080808080
 )
 
-// countLetters returns how many of the first eight bytes of b have the bit that all letters share.
-// No byte with a class has it, so a name is passed over in one step.
-func countLetters(b []byte) int {
+// countLetterLike returns how many bytes at the start of b, up to eight, have the bit 0x40. All letters
+// have it and no byte with a class does, so a name is passed over in one step.
+func countLetterLike(b []byte) int {
 	return bits.TrailingZeros64(lowBits<<6&^binary.LittleEndian.Uint64(b)) / 8
 }
 
-// foldStart returns up to eight bytes of name as a number, with its letters in lower case.
+// foldStart returns up to eight bytes of name as a number, each with the bit that makes a letter lower
+// case. It reads on into name's capacity where it can, and masks that off.
 func foldStart(name []byte) uint64 {
 	var padded [8]byte
 	start := padded[:]
@@ -139,7 +140,7 @@ func zeroBytes(word uint64) uint64 {
 	return ^(word&^highBits + ^uint64(highBits) | word) & highBits
 }
 
-// lastIndex is bytes.LastIndexByte, which would go a byte at a time. It need not look before from.
+// lastIndex is bytes.LastIndexByte, which would go a byte at a time. Any result below from means none.
 func lastIndex(b []byte, from int, c byte) int {
 	end, wanted := len(b), lowBits*uint64(c)
 	for stop := max(from, 7); end > stop; end -= 8 {

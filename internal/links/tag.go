@@ -47,6 +47,7 @@ var attributeSlots = func() (slots [64]namedAttribute) {
 	return slots
 }()
 
+// attributeSlot's multiplier was found by trying random ones. If a new name collides, a test says so.
 func attributeSlot(folded uint64) uint64 { return folded * 0xc2ce6f447ed4d57b >> 58 }
 
 func attributeNamed(name []byte) attribute {
@@ -110,7 +111,7 @@ func (t *tag) readAttributes(doc []byte) bool {
 // at the '>' or at the end of the document, and next is the end of the tag.
 func nextAttribute(doc []byte, pos int) (name, value span, next int) {
 	if pos+len(` 12345678="`) <= len(doc) && doc[pos] == ' ' { // the usual form needs no loop
-		end := pos + 1 + countLetters(doc[pos+1:])
+		end := pos + 1 + countLetterLike(doc[pos+1:])
 		if end > pos+1 && string(doc[end:end+2]) == `="` {
 			closed := indexFrom(doc, end+2, '"')
 			return span{pos + 1, end}, span{end + 2, closed}, min(closed+1, len(doc))

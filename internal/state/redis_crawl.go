@@ -139,8 +139,8 @@ func (c *redisCrawl) offers(batch *Batch, seed uint64) (offers []offer, skipped 
 	switch twin := slices.IndexFunc(offers, func(o offer) bool { return o.id == self.id }); {
 	case c.store.sent.covers(self.id, self.rank()):
 		skipped = true
-	case twin < 0:
-		offers = append(offers, self)
+	case twin < 0: // first, so that a write that fails part way leaves no link without its page
+		offers = slices.Insert(offers, 0, self)
 	case self.rank() <= offers[twin].rank():
 		offers[twin] = self
 	}

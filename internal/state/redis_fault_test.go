@@ -84,15 +84,22 @@ func TestRedisNoticesLostCrawls(t *testing.T) {
 }
 
 func TestRedisResendsAfterRollback(t *testing.T) {
-	t.Parallel()
-	server := testenv.Redis(t, "appendonly no")
-	f := newFixture(t, redisAt(server.URL), Options{})
-	f.ok(redisAdmin(t, server.URL).Save(f.Context()).Err())
-	f.link("p", Sighting{Key: urlA})
-	server.Stop()
-	server.Start()
-	f.link("p", Sighting{Key: urlA})
-	f.equal("seen", f.lookup(urlA).Seen, true)
+	for name, batch := range map[string]Batch{
+		"a link":          {Page: "p", Links: []Sighting{{Key: urlA}}},
+		"the fetched URL": {Self: &Sighting{Key: urlA}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := testenv.Redis(t, "appendonly no")
+			f := newFixture(t, redisAt(server.URL), Options{})
+			f.ok(redisAdmin(t, server.URL).Save(f.Context()).Err())
+			f.write(batch)
+			server.Stop()
+			server.Start()
+			f.write(batch)
+			f.equal("seen", f.lookup(urlA).Seen, true)
+		})
+	}
 }
 
 func TestRedisFaultsAreNamedAndPass(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 const (
 	// Notes wake the scribe when this many have gathered, and wait for it when it is far behind.
-	notesPerWake, mostQueuedNotes = 64, 2048
-	pendingSlots                  = 1 << 13
+	notesPerWake, mostQueuedNotes = 64, 1024
+	pendingSlots                  = 32 * mostQueuedNotes // a look-up that shares a slot with a note waits for nothing
 )
 
 // A scribe is the one goroutine that commits to Pebble. Every commit takes one lock there, which is
@@ -36,7 +36,8 @@ type scribe struct {
 	begun, ended atomic.Uint64
 }
 
-// A change is a batch that its caller waits for, or else a note: one that nobody waits for.
+// A change is a batch that its caller waits for, or else a note: a fetch with no links, which nobody
+// waits for.
 type change struct {
 	next *change
 
@@ -119,6 +120,7 @@ func (s *scribe) takeQueue() (oldest *change) {
 	return oldest
 }
 
+// writeQueue fails all of a round if any of it fails: only a fault can do that, and any of them may be lost.
 func (s *scribe) writeQueue() {
 	oldest := s.takeQueue()
 	err := s.apply(oldest)

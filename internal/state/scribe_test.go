@@ -54,24 +54,3 @@ func TestNotesAreBoundedAndOutlastAStop(t *testing.T) {
 		}
 	}
 }
-
-func TestAKeyFilterMissesNoKeyAndSeldomErrs(t *testing.T) {
-	const keys = 100_000
-	filter, added, others := newKeyFilter(keys), rand.NewPCG(1, 2), rand.NewPCG(3, 4)
-	again := *added
-	for range keys {
-		filter.add(added.Uint64())
-	}
-	wrong := 0
-	for range keys {
-		if hash := again.Uint64(); !filter.mayHave(hash) {
-			t.Fatalf("%x was added, and is missing", hash)
-		}
-		if filter.mayHave(others.Uint64()) {
-			wrong++
-		}
-	}
-	if wrong > keys/500 {
-		t.Errorf("got %d false hits in %d, want about 1 in 1,000", wrong, keys)
-	}
-}

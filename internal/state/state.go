@@ -1,5 +1,5 @@
 // Package state remembers crawls: where each URL was found, what has been fetched, and counters.
-// An LRU stands in front of an embedded store, or of Redis when several proxies serve one crawl.
+// It keeps them in an embedded store behind an LRU, or in Redis when several proxies serve one crawl.
 // Forgetting a URL would reset its depth, so eviction and restarts lose nothing.
 package state
 

@@ -17,23 +17,24 @@ func (r *Resolver) resolveVerbatim(href []byte, g *grammar) URL {
 	if len(href) < len("//") {
 		return URL{}
 	}
-	at, head, hostAt, from := r.base.layout, "", 0, atLabel
+	// The URL is head and then href. If href has a host, prefix is the length of what comes before that.
+	at, head, prefix, from := r.base.layout, "", 0, atLabel
 	switch {
 	case href[0] == '/' && href[1] != '/':
 		head, from = r.base.Origin(), inPath
 	case href[0] == '/':
-		head, hostAt = r.base.text[:max(int(at.hostAt)-len("//"), 0)], len("//")
+		head, prefix = r.base.text[:max(int(at.hostAt)-len("//"), 0)], len("//")
 	case strings.HasPrefix(view(href), httpsPrefix):
-		at.hostAt, hostAt = uint16(len(httpsPrefix)), len(httpsPrefix)
+		at.hostAt, prefix = uint16(len(httpsPrefix)), len(httpsPrefix)
 	case strings.HasPrefix(view(href), httpPrefix):
-		at.hostAt, hostAt = uint16(len(httpPrefix)), len(httpPrefix)
+		at.hostAt, prefix = uint16(len(httpPrefix)), len(httpPrefix)
 	default:
 		if head, href = r.climb(href); head == "" || len(href) == 0 || classes[href[0]]&reserved != 0 || href[0] == '.' {
 			return URL{}
 		}
 		from = inFirstSegment
 	}
-	end := g.run(from, href[hostAt:])
+	end := g.run(from, href[prefix:])
 	if end < inFirstSegment || at.hostAt == 0 {
 		return URL{}
 	}
@@ -46,12 +47,12 @@ func (r *Resolver) resolveVerbatim(href []byte, g *grammar) URL {
 			queryAt = i
 		}
 	}
-	if hostAt > 0 {
-		at.pathAt = uint16(len(head) + hostAt + bytes.IndexByte(href[hostAt:], '/'))
+	if prefix > 0 {
+		at.pathAt = uint16(len(head) + prefix + bytes.IndexByte(href[prefix:], '/'))
 		at.hostEnd, at.port = at.pathAt, defaultPort(int(at.hostAt) == len(httpsPrefix))
 	}
 	size := len(head) + len(href)
-	if size > longBase {
+	if size > longBase { // which also keeps it within a chunk, and its offsets within 16 bits
 		return URL{}
 	}
 	r.reserve(size)

@@ -18,7 +18,7 @@ func GatherWrites() { runtime.Gosched() }
 // A socket is a TCP connection, beneath any TLS, with two tricks.
 type socket struct {
 	net.Conn
-	tcp *sockets.Conn
+	tcp *sockets.Conn // the same; embedding it would let its WriteTo get around Read
 
 	// noWait makes Read fail with sockets.ErrWouldWait rather than wait.
 	noWait bool

@@ -1,7 +1,0 @@
-//go:build unix && !linux
-
-package sockets
-
-import "syscall"
-
-var receive, send = syscall.Read, syscall.Write
