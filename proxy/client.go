@@ -104,7 +104,9 @@ func (c *client) uncork() error {
 
 // send gives up on a crawler that takes nothing for the client timeout, however slow it is otherwise.
 func (c *client) send(p []byte) (sent int, err error) {
-	if len(p) <= recordBytes { // a large write would go cold in the cache meanwhile
+	// A large write would go cold in the cache meanwhile. The steps of a handshake, if gathered, would
+	// leave the proxy and the crawlers idle by turns.
+	if len(p) <= recordBytes && (c.tunnel == nil || c.tunnel.used.Load()) {
 		upstream.GatherWrites()
 	}
 	timeout := c.listener.server.pipeline.limits.ClientTimeout
