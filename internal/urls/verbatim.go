@@ -14,7 +14,7 @@ func (r *Resolver) ResolveMarkup(value []byte) URL { return r.resolveVerbatim(va
 // by their own bytes, is its own key, and is read alike by every crawler. It returns the zero URL for
 // any other.
 func (r *Resolver) resolveVerbatim(href []byte, g *grammar) URL {
-	if len(href) < len("//") {
+	if len(href) < len("//") || len(href) > longBase {
 		return URL{}
 	}
 	// The URL is head and then href. If href has a host, prefix is the length of what comes before that.
