@@ -82,6 +82,7 @@ func (h *harvest) scan(maxLinks int) error {
 	resp.policy = resp.policy.orMeta(h.page.ReferrerPolicies)
 	noFollow := h.page.NoFollow || slices.ContainsFunc(resp.reply.Header["X-Robots-Tag"], saysNoFollow)
 	h.found = slices.Grow(h.found, len(h.page.Links))[:len(h.page.Links)]
+	h.result.Requests = slices.Grow(h.result.Requests, len(h.found))
 	for i := range h.page.Links {
 		link, req := &h.page.Links[i], &h.found[i]
 		resp.follow(req, link.URL, kindOfLink[link.Kind])
@@ -130,7 +131,7 @@ func (h *harvest) edit() []Edit {
 			}
 		}
 	}
-	h.edits = h.edits[:0]
+	h.edits = slices.Grow(h.edits[:0], len(h.dropped))
 	for _, link := range h.dropped {
 		if link.link >= 0 && link.section.Rewrites && (remade == nil || !remade[link.URL.Key()]) {
 			h.edits = h.page.Block(h.edits, int(link.link))

@@ -13,7 +13,7 @@ import (
 // record stores what a response taught, in one batch, before the crawler can read it.
 func (x *Exchange) record(ctx context.Context, h *harvest, delivered bool) error {
 	req, resp := &x.Request, &x.response
-	h.sightings = h.sightings[:0]
+	h.sightings = slices.Grow(h.sightings[:0], len(h.result.Requests))
 	if resp.IsRedirect() {
 		if target, err := req.URL.Resolve(resp.reply.Header["Location"][0]); err == nil {
 			next := x.redirect(target, req.ReferrerPolicy.orHeader(resp.reply.Header["Referrer-Policy"]))

@@ -107,6 +107,9 @@ func (p *Page) keep(role Role, href []byte, target urls.URL) bool {
 		p.stop = ErrTooManyLinks
 		return false
 	}
+	if len(p.Links) == cap(p.Links) { // append's small steps would copy a large page's links five times over
+		p.Links = slices.Grow(p.Links, len(p.Links))
+	}
 	p.Links = append(p.Links, Link{})
 	link := &p.Links[len(p.Links)-1]
 	link.URL, link.Role, link.attrs = target, role, span{p.tag.name.end, p.tag.end}
