@@ -183,10 +183,7 @@ func (x *Exchange) fetchesEmbed() bool {
 func (r *Request) describe(s *state.Sighting, key string) {
 	s.Key, s.Depth, s.Priority, s.Kind = key, max(clamp(r.Depth), 0), clamp(r.Priority), state.Kind(r.Kind)
 	s.Redirects, s.Embeds, s.Hops, s.ReferrerPolicy = r.Redirects, r.Embeds, r.Hops, uint8(r.ReferrerPolicy)
-	s.Exempt, s.NoFollow, s.Barred = r.Exempt, r.NoFollow, r.barred()
-	if r.notes != nil {
-		s.Notes = encodeNotes(r.notes)
-	}
+	s.Exempt, s.NoFollow, s.Barred, s.Notes = r.Exempt, r.NoFollow, r.barred(), encodeNotes(r.notes)
 	if r.Kind == Redirect {
 		s.Referrer = r.Referrer().String()
 	}

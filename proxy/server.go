@@ -98,11 +98,12 @@ func (s *Server) Connections() int { return int(s.connections.Load()) }
 
 // Serve serves ln until Shutdown. If crawl is not empty, every request on it belongs to that crawl.
 func (s *Server) Serve(ln net.Listener, crawl string) error {
-	if IsLoopback(ln.Addr()) {
+	public := !IsLoopback(ln.Addr())
+	if !public {
 		sockets.SkipPacing(ln)
 	}
 	defer context.AfterFunc(s.draining, func() { ln.Close() })()
-	err := s.front.Serve(&listener{Listener: ln, server: s, crawl: crawl, public: !IsLoopback(ln.Addr())})
+	err := s.front.Serve(&listener{Listener: ln, server: s, crawl: crawl, public: public})
 	if s.draining.Err() != nil {
 		return nil
 	}

@@ -81,10 +81,7 @@ func (p *Page) element(name element, foreign bool) {
 	}
 	switch name {
 	case elA, elArea:
-		var role Role
-		if p.tag.has(atRel) {
-			role, _ = p.relation()
-		}
+		role, _ := p.relation()
 		role.Kind, role.hasText = Anchor, name == elA
 		p.addAttribute(role, p.tag.href(foreign))
 	case elLink:
@@ -133,6 +130,9 @@ func (t *tag) href(foreign bool) attribute {
 
 // relation reads the rel attribute. fetched says that a link element with it leads somewhere.
 func (p *Page) relation() (role Role, fetched bool) {
+	if !p.tag.has(atRel) {
+		return role, false
+	}
 	var folded keyword
 	rel := p.value(atRel)
 	for pos := skipSpace(rel, 0); pos < len(rel); {

@@ -64,7 +64,7 @@ func (e *engine) leave(err *error) {
 func (e *engine) update(durable bool, fill func(*pebble.Batch) error) error {
 	b := e.db.NewBatch()
 	defer b.Close()
-	if err := fill(b); err != nil {
+	if err := fill(b); err != nil || !durable && b.Empty() {
 		return err
 	}
 	return e.scribe.commit(b, durable)

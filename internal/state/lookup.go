@@ -62,7 +62,7 @@ func (c *diskCrawl) cachedBundle(folder string) (string, error) {
 	if ok {
 		return cached.value, nil
 	}
-	bundle, err := c.bundle(folder)
+	bundle, err := c.get(bundleTable, folder, hash)
 	if err == nil {
 		c.engine.cache.remember(hash, version, cachedRecord{value: bundle})
 	}

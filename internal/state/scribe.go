@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -12,7 +13,7 @@ import (
 const (
 	// Notes wake the scribe when this many have gathered, and wait for it when it is far behind.
 	notesPerWake, mostQueuedNotes = 64, 1024
-	pendingSlots                  = 32 * mostQueuedNotes // a look-up that shares a slot with a note waits for nothing
+	pendingSlots                  = 32 * mostQueuedNotes // a look-up that shares a slot with a note waits needlessly
 )
 
 // A scribe is the one goroutine that commits to Pebble. Every commit takes one lock there, which is
@@ -86,7 +87,7 @@ func (s *scribe) note(b *pebble.Batch, urls []uint64) error {
 	for _, hash := range urls {
 		s.pending[hash%pendingSlots].Add(1)
 	}
-	s.push(&change{note: append([]byte(nil), b.Repr()...), urls: append([]uint64(nil), urls...)})
+	s.push(&change{note: slices.Clone(b.Repr()), urls: slices.Clone(urls)})
 	switch queued := s.notes.Add(1); {
 	case queued >= mostQueuedNotes:
 		return s.catchUp()
